@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import signal
 import socket
 import sys
@@ -45,6 +46,13 @@ def claim(node: rclpy.node.Node, role: str) -> socket.socket:
     )
 
 
+def _exit_anyway(unraisable: sys.UnraisableHookArgs) -> None:
+    """Python merely prints a `SystemExit` from a finaliser or a C callback, and numba has many."""
+    if unraisable.exc_type is SystemExit:
+        os._exit(0)
+    sys.__unraisablehook__(unraisable)
+
+
 def run_node(name: str, body: Callable[[Node], object]) -> None:
     """Be the process's `main`: make the node, and call `body`, which sets it up and runs a loop.
 
@@ -60,6 +68,7 @@ def run_node(name: str, body: Callable[[Node], object]) -> None:
         if node is not None:
             node.running = False
             if first and node.statistics is None:  # Still starting, perhaps compiling.
+                sys.unraisablehook = _exit_anyway
                 raise SystemExit(0)
 
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -100,6 +102,20 @@ def test_a_publisher_that_cannot_match_is_logged(node):
     node.create_publisher(topic.type, topic.name, qos_profile_sensor_data)
     run_until(run_paced, node, lambda: lines)
     assert "joint_trajectory offers incompatible QoS (RELIABILITY" in lines[0]
+
+
+def test_ctrl_c_inside_a_compilers_callback_ends_a_starting_node_quietly(context):
+    program = (
+        "import ctypes, signal, time\n"
+        "from so106_ros.process import run_node\n"
+        "callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))\n"
+        "run_node('starting', lambda _: (callback(), time.sleep(600)))"
+    )
+    domain = {**os.environ, "ROS_DOMAIN_ID": str(context.get_domain_id())}
+    ended = subprocess.run(
+        [sys.executable, "-c", program], env=domain, capture_output=True, text=True, timeout=60
+    )
+    assert (ended.returncode, ended.stderr) == (0, "")
 
 
 def test_parameters_are_checked_and_applied_whole(node):
