@@ -137,9 +137,12 @@ def test_an_interrupted_run_keeps_the_episodes_that_had_ended(tmp_path):
         "            raise KeyboardInterrupt\n"
         "        return seen.reference\n"
     )
+    out = tmp_path / "r.json"
+    out.write_text("an earlier run")
     with pytest.raises(KeyboardInterrupt):
-        run(*BRIEF, "--episodes", 5, "--policy", tmp_path / "p.py:Tired", "--out", tmp_path / "r")
-    document = json.loads((tmp_path / "r").read_text())
+        run(*BRIEF, "--episodes", 5, "--policy", tmp_path / "p.py:Tired", "--out", out)
+    assert out.read_text() == "an earlier run"
+    document = json.loads((tmp_path / "r.partial-1.json").read_text())
     assert (document["complete"], len(document["cells"][0]["episodes"])) == (False, 2)
 
 

@@ -15,6 +15,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -124,12 +125,22 @@ def _check_outputs(args: argparse.Namespace, sweep: Sweep) -> None:
 
 def _report(args: argparse.Namespace, results: Results) -> None:
     document = {**results.document(), "model": args.model}
-    if args.out:
-        write_atomically(args.out, json.dumps(document, indent=1, allow_nan=False) + "\n")
-    if args.plot:
+    out, plot = args.out, args.plot
+    if not document["complete"]:
+        out, plot = out and _free_name(out), plot and _free_name(plot)
+    if out:
+        write_atomically(out, json.dumps(document, indent=1, allow_nan=False) + "\n")
+    if plot:
         from so106_lab.evaluation.plot import draw  # Matplotlib is slow to import.
 
-        draw(args.plot, document, args.metric[0] if args.metric else SUCCESS)
+        draw(plot, document, args.metric[0] if args.metric else SUCCESS)
     print(describe(document, [name for name in args.metric if name in METRICS] or USUAL_METRICS))
     if not document["complete"]:
-        print(f"so106 eval: cut short after {len(results)} episodes", file=sys.stderr)
+        saved = "".join(f"; wrote {path}" for path in (out, plot) if path)
+        print(f"so106 eval: cut short after {len(results)} episodes{saved}", file=sys.stderr)
+
+
+def _free_name(path: Path) -> Path:
+    """Where part of a run goes, so that it never replaces an earlier run."""
+    others = (path.with_stem(f"{path.stem}.partial-{number}") for number in count(1))
+    return next(one for one in chain([path], others) if not one.exists())
