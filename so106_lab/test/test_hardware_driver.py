@@ -118,6 +118,31 @@ def test_stale_goals_and_a_failed_first_read_move_nothing(limp):
     assert np.abs(path - before).max() < 0.06  # The spring's sag, with no feed-forward yet.
 
 
+@pytest.mark.parametrize(("register", "value"), [("torque_limit", 0), ("goal_speed", 20)])
+@pytest.mark.parametrize("ticks", [150, 1000])
+def test_a_far_goal_that_other_software_left_standing_gives_no_lunge(limp, register, value, ticks):
+    pan = limp.servos["shoulder_pan"]
+    pan.set(register, value)
+    pan.set("goal_position", pan.get("position") + ticks)
+    pan.set("torque_enable", 1)
+    assert np.abs(limp.start().run(0.1)[:, 0] - HOME[0]).max() < 0.02
+
+
+def test_a_servo_holding_beyond_one_turn_is_refused(limp):
+    roll = limp.servos["wrist_roll"]
+    for register, value in {"min_position": 0, "max_position": 0, "phase": 0x1C}.items():
+        roll.set(register, value)
+    roll._loop["zero"] += 4096  # It has counted a turn.
+    limp.emulator.advance(0.01)
+    roll.set("goal_position", roll.get("position"))
+    roll.set("torque_enable", 1)
+    with pytest.raises(So106Error, match=r"wrist_roll .* beyond one turn"):
+        limp.start()
+    assert not limp.writes()
+    roll.set("torque_enable", 0)
+    assert np.abs(limp.start().run(0.1)[:, 5] - HOME[5]).max() < 0.02
+
+
 def test_settings_are_for_this_power_cycle_only_and_give_the_stiffness(limp):
     lift, roll = limp.servos["shoulder_lift"], limp.servos["wrist_roll"]
     for register, value in {"p": 16, "return_delay": 250, "acceleration": 20, "lock": 0}.items():
@@ -176,6 +201,14 @@ def test_the_wrong_arm_is_refused(limp, who, register, value, words):
     for name in who:
         limp.servos[name].set(register, value)
     assert re.search(words, limp.refusal())
+
+
+def test_stored_limits_that_leave_the_joint_out_get_a_cure_that_changes_them(limp):
+    pan = limp.servos["shoulder_pan"]
+    pan.set("min_position", pan.get("position") + 400)
+    calibration = replace(load_calibration(limp.path, FIGURES), confirmed=True)
+    with pytest.raises(So106Error, match=r"shoulder_pan .*limits stored .*registers 9 and 11"):
+        Driver(Bus(limp.port), FIGURES, calibration)
 
 
 def test_a_joint_on_its_seam_is_refused(tmp_path):
@@ -424,13 +457,42 @@ def test_a_sagging_supply_warns_then_faults_then_mends(rig):
     assert rig.driver.info.fault == ""
 
 
-def test_a_joint_forced_across_its_seam_is_let_go(tmp_path):
-    rig = Rig(tmp_path, wrist_roll=Mounting(6, zero_tick=3900, limits=(2000, 4095))).start()
-    start, start_s = rig.aim(), rig.port.now()
+def test_a_joint_forced_across_its_seam_is_let_go_until_it_is_turned_back(tmp_path):
+    """Its range is the whole turn, so one reading cannot tell which side it came from."""
+    rig = Rig(tmp_path, wrist_roll=Mounting(6, zero_tick=3900)).start()
+    start, start_s, roll = rig.aim(), rig.port.now(), rig.servos["wrist_roll"]
     rig.run(1.0, lambda t: rig.emulator.hold(start + np.eye(7)[5] * 0.6 * (t - start_s)))
     rig.emulator.hold(None)
     assert np.abs(rig.run(1.0)[:, 5] - 0.6).max() < 0.15
-    assert "seam" in rig.driver.info.fault and not rig.servos["wrist_roll"].driving
+    with pytest.raises(So106Error, match=r"wrist_roll .*seam"):
+        rig.driver.set_torque(True, rig.port.now())
+    assert "seam" in rig.driver.info.fault and not roll.driving
+
+    rig.emulator.hold(start)
+    rig.run(1.3)
+    assert not rig.driver.info.fault and roll.driving
+
+
+def test_a_joint_moved_over_half_a_turn_unseen_is_not_taken_to_have_crossed_its_seam(tmp_path):
+    rig = Rig(tmp_path, start=np.array([-1.8, *HOME[1:]])).start()
+    rig.driver.set_torque(False, rig.port.now())
+    rig.emulator.hold([1.8, *HOME[1:]])
+    rig.emulator.advance(rig.port.now() + 2.0)
+    rig.run(0.05)
+    rig.driver.set_torque(True, rig.port.now())
+    rig.run(0.05)
+    assert rig.states[-1].position[0] == pytest.approx(1.8, abs=0.02)
+
+
+def test_a_servo_that_missed_torque_off_is_a_fault_until_it_is_limp(rig):
+    rig.faults.silent = {2}
+    with pytest.raises(So106Error, match=r"shoulder_lift .*may still have torque"):
+        rig.driver.set_torque(False, rig.port.now())
+    assert not rig.driver.limp
+    rig.faults.silent = set()
+    rig.run(0.1)
+    assert "shoulder_lift (id 2) still has torque" in rig.reported[0]
+    assert rig.driver.limp and not any(servo.driving for servo in rig.servos.values())
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -56,6 +56,8 @@ class Driver:
     ) -> None:
         self.bus = bus
         self.notes: list[survey.Finding] = []  # What the last check found and let pass.
+        self.health: list[Health] = []
+        self.limp = False  # Every servo has confirmed that its torque is off.
         self._figures, self._calibration = figures, calibration
         self._ids = calibration.ids
         self._calibrated = calibration.confirmed or trusted
@@ -135,7 +137,7 @@ class Driver:
         """Go limp, or hold where the arm now is. Raises `So106Error` if that cannot be done."""
         if not on:
             self._torque_on = False
-            power.go_limp(self.bus, self._ids)
+            self._go_limp()
         elif self._fault or not self._torque_on:
             # How a trip clears is not documented: try torque off, and then a new goal.
             tripped = {h.name: self._ids[h.name] for h in self.health if h.alarms & _TRIPS}
@@ -157,8 +159,15 @@ class Driver:
         finally:
             self.bus.port.close()
 
+    def _go_limp(self) -> None:
+        power.go_limp(self.bus, self._ids)
+        self.limp = True
+
     def _power_up(self, ignored_alarms: int = 0) -> None:
         """Check the servos, set them up, check again, and only then give them torque."""
+        # Read afresh, such a joint would seem a whole turn from where it is.
+        if crossed := [health.who for health in self.health if health.past_seam]:
+            raise So106Error(" | ".join(map(_across_seam, crossed)))
         dumps = self._checked(ignored_alarms)
         capped = []
         for (name, dump), servo in zip(dumps.items(), self._figures.servos, strict=True):
@@ -170,6 +179,7 @@ class Driver:
         goal_map = GoalMap(self._figures, self._calibration, found)
         # Before torque, as the first one ever made is compiled.
         estimator = VelocityEstimator(floats(goal_map.info.resolution))
+        self.limp = False
         try:
             for (name, dump), reach in zip(dumps.items(), goal_map.max_offset_ticks, strict=True):
                 power.hold_here(self.bus, name, dump.id, reach + _TRIP_SLACK_TICKS)
@@ -221,8 +231,8 @@ class Driver:
         )
 
     def _cause_of_fault(self, now_s: float) -> str:
-        """What is wrong now, or empty. In a fault, torque that was lost is for `_mend`."""
-        causes, restarted = [], []
+        """What is wrong now, or empty. In a fault, torque lost or kept is for `_mend`."""
+        causes, restarted, powered = [], [], []
         for i, (health, reading) in enumerate(zip(self.health, self._readings, strict=True)):
             if reading is None:
                 continue
@@ -230,15 +240,20 @@ class Driver:
                 # Its own loop would now drive it a full turn.
                 self.bus.sync_write(reg.TORQUE_ENABLE, {self._ids[health.name]: 0})
                 self._readings[i] = None
-                causes.append(f"{health.who} was forced across its encoder's seam: turn it back")
+                causes.append(_across_seam(health.who))
             elif health.alarms:
                 causes.append(health.trip())
             elif self._torque_on and not self._in_order(i):
                 restarted.append(health.who)
+            elif not self._torque_on and reading.powered:
+                powered.append(health.who)
         if silent := [health.who for health in self.health if health.silent(now_s)]:
             causes.append(f"no answer from {', '.join(silent)}: check the cables and the supply")
-        if restarted and (not self._fault or self._mended_s is not None):
-            causes.append(_brown_out(restarted))
+        if not self._fault or self._mended_s is not None:
+            if restarted:
+                causes.append(_brown_out(restarted))
+            if powered:
+                causes.append(f"{', '.join(powered)} still has torque: support the arm")
         return " | ".join(causes)
 
     def _enter_fault(self, cause: str, now_s: float) -> None:
@@ -262,7 +277,7 @@ class Driver:
                 if self._torque_on:
                     self._power_up()
                 else:
-                    power.go_limp(self.bus, self._ids)
+                    self._go_limp()
             except So106Error as error:
                 self._fault = str(error)
                 return
@@ -293,6 +308,10 @@ class Driver:
             if r and r.powered and health.cut_out and abs(r.goal - r.tick) > _TRIP_SLACK_TICKS:
                 goals[servo] = r.tick + int(math.copysign(_TRIP_SLACK_TICKS, r.goal - r.tick))
         self.bus.sync_write(reg.GOAL, goals)
+
+
+def _across_seam(who: str) -> str:
+    return f"{who} was forced across its encoder's seam: turn it back"
 
 
 def _brown_out(who: list[str]) -> str:

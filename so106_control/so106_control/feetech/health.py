@@ -19,6 +19,7 @@ _LOW_SUPPLY_V = 10.5
 _HIGH_SUPPLY_MARGIN_V = 0.5
 _STRAIN_SHARE = 0.95  # Of the duty cap.
 _STRAIN_AFTER_S = 0.5
+_TURN_LOST_AFTER_S = 0.5  # Unseen for longer, a joint may have gone either way round.
 _VOLTAGE = int(reg.Alarm.VOLTAGE)
 
 
@@ -32,6 +33,8 @@ class Health:
         self.hot = False  # From close to the cut-out until it is no longer even warm.
         self.alarms = 0
         self.strained = False  # It has been at its duty cap for a while.
+        self.past_seam = False  # It was seen to cross its encoder's seam, and is not back.
+        self._followed = True
         self._dump = dump
         self._seen_s = now_s
         self._missed = 0
@@ -43,6 +46,8 @@ class Health:
         if reading is None:
             self._missed += 1
             return
+        self._followed &= reading.time_s - self._seen_s < _TURN_LOST_AFTER_S
+        self.past_seam = self._followed and not 0 <= reading.tick <= reg.LAST_TICK
         self._seen_s, self._missed = reading.time_s, 0
         self.alarms = reading.error & reg.ANY_ALARM
         self._voltage_alarms = self._voltage_alarms + 1 if self.alarms & _VOLTAGE else 0

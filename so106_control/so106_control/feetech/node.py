@@ -111,7 +111,7 @@ def _run(node: Node) -> None:
         run_paced(node, 1 / BUS_RATE_HZ, Hardware(node, driver).tick)
     finally:
         driver.close(clock.now())
-        print(_UNWATCHED if driver.info.torque_on else "The arm is limp.", file=sys.stderr)
+        print("The arm is limp." if driver.limp else _UNWATCHED, file=sys.stderr)
 
 
 def main() -> None:

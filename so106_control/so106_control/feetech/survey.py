@@ -209,16 +209,22 @@ def calibration_findings(calibration: Calibration, dumps: Mapping[str, Dump]) ->
 
 def _place_finding(joint: JointCalibration, dump: Dump) -> Finding | None:
     who, tick = label(joint.name, joint.id), joint.nearest(dump.tick)
+    if dump[reg.TORQUE_ENABLE] == 1 and dump[reg.POSITION] != dump.tick:
+        # With multi-turn off, its goal would lie a turn away.
+        cause = f"{who} is holding at tick {dump[reg.POSITION]}, beyond one turn"
+        return Finding(cause, "support the arm, and switch it off and on")
     cure = "turn it by hand toward the middle of its range"
     if not _EDGE_TICKS <= tick <= reg.LAST_TICK - _EDGE_TICKS:
         return Finding(f"{who} is at or past its encoder's seam (tick {dump.tick})", cure)
-    for (low, high), slack, what in (
-        ((joint.range_min, joint.range_max), _RANGE_SLACK_TICKS, "its calibrated range"),
-        (dump.limits, _CLAMP_SLACK_TICKS, "the limits stored in its servo"),
+    swept = (joint.range_min, joint.range_max)
+    widen = "widen registers 9 and 11 with Feetech's tool"
+    for (low, high), slack, what, otherwise in (
+        (swept, _RANGE_SLACK_TICKS, "its calibrated range", "run `so106 calibrate`"),
+        (dump.limits, _CLAMP_SLACK_TICKS, "the limits stored in its servo", widen),
     ):
         if (past := max(low - tick, tick - high)) > slack:
             cause = f"{who} is {past * TICK_RAD:.2f} rad outside {what}"
-            return Finding(cause, f"{cure}; if it is there already, run `so106 calibrate`")
+            return Finding(cause, f"{cure}; if it is there already, {otherwise}")
     return None
 
 
