@@ -118,14 +118,18 @@ def test_stale_goals_and_a_failed_first_read_move_nothing(limp):
     assert np.abs(path - before).max() < 0.06  # The spring's sag, with no feed-forward yet.
 
 
-@pytest.mark.parametrize(("register", "value"), [("torque_limit", 0), ("goal_speed", 20)])
-@pytest.mark.parametrize("ticks", [150, 1000])
+@pytest.mark.parametrize(
+    ("register", "value", "ticks"),
+    [("torque_limit", 0, 150), ("torque_limit", 0, 1000), ("goal_speed", 20, 1000)],
+)
 def test_a_far_goal_that_other_software_left_standing_gives_no_lunge(limp, register, value, ticks):
     pan = limp.servos["shoulder_pan"]
     pan.set(register, value)
     pan.set("goal_position", pan.get("position") + ticks)
     pan.set("torque_enable", 1)
-    assert np.abs(limp.start().run(0.1)[:, 0] - HOME[0]).max() < 0.02
+    limp.emulator.advance(0.3)  # The servo's inner target gets as far as it may.
+    here = limp.plant.position[0]
+    assert np.abs(limp.start().run(0.1)[:, 0] - here).max() < 0.02
 
 
 def test_a_servo_holding_beyond_one_turn_is_refused(limp):

@@ -14,7 +14,7 @@ from so106_description.interface.encoder import MAX_DUTY
 _TRIES = 5
 _USUAL_THRESHOLD = 80  # % duty: the overload threshold that MAX_DUTY stays under.
 _FULL_SPEED_TICKS_S = 6000  # More than either servo reaches.
-_SAG_TICKS = 64  # 0.1 rad: more than a stretched arm sags at LeRobot's gains.
+_SAG_TICKS = 80  # 7°: more than a stretched arm sags at LeRobot's gains.
 
 
 def torque_limit(dump: Dump) -> int:
@@ -52,9 +52,11 @@ def configure(bus: Bus, name: str, servo: Servo, dump: Dump) -> None:
     changes = {r: value for r, value in session_settings(servo, dump).items() if dump[r] != value}
     if dump[reg.MODE] != 0:  # Its goal is stale, and position mode would act on it.
         set_register(bus, name, dump.id, reg.TORQUE_ENABLE, 0)
-    elif changes and dump[reg.TORQUE_ENABLE] == 1:
-        # Only the old speed, gain or torque limit may be keeping it from a far goal.
-        hold_here(bus, name, dump.id, _SAG_TICKS)
+    elif changes and dump[reg.TORQUE_ENABLE] == 1 and abs(dump[reg.GOAL] - dump.tick) > _SAG_TICKS:
+        # Only the old speed, gain or torque limit may be keeping it from that goal. Torque goes
+        # off for a moment, as the servo's inner target would be slow to come back.
+        set_register(bus, name, dump.id, reg.TORQUE_ENABLE, 0)
+        hold_here(bus, name, dump.id, 0)
     for register, value in changes.items():
         set_register(bus, name, dump.id, register, value)
 
