@@ -1,6 +1,7 @@
 """`so106 calibrate`, `setup-servo` and `check` against the emulator, on simulated time."""
 
 import json
+import os
 from argparse import Namespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from so106_control.feetech.calibration_file import load_calibration, save_calibr
 from so106_control.feetech.commands import calibrate, check
 from so106_control.feetech.commands.setup_servo import set_up
 from so106_control.feetech.driver import Driver
+from so106_control.feetech.survey import scan
 from so106_control.feetech.wizard import Wizard
 from so106_description.chain import pack_chain
 from so106_description.dynamics import joint_torques, pack_bodies
@@ -21,6 +23,7 @@ from so106_description.interface.backend import ServoCommand
 from so106_lab.emulated import EmulatedPort
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.mounting import Mounting, lopsided, to_lerobot
+from so106_sim.emulator.packets import Instruction
 from so106_sim.emulator.server import PtyServer
 from so106_sim.settings import PlantSettings
 
@@ -125,10 +128,25 @@ def test_a_sweep_across_the_seam_is_explained_and_mended_only_if_asked(move_seam
 
 def test_calibrate_will_not_write_over_lerobots_file_or_into_a_file(tmp_path):
     (path := tmp_path / "arm.json").write_text(json.dumps(to_lerobot(lopsided(FIGURES))))
-    for out, words in ((path, "LeRobot's file"), (path / "new.json", "cannot write")):
+    refusals = {path: "LeRobot's file", path / "new.json": "cannot write", "/": "cannot write"}
+    for out, words in refusals.items():
         options = Namespace(port=str(tmp_path / "port"), tool="gripper", calibration=None, out=out)
         with pytest.raises(So106Error, match=words):
             calibrate.run(options)
+
+
+def test_an_enter_from_before_a_prompt_does_not_answer_it(monkeypatch):
+    """It would drop the arm before the warning was read, or take a zero from the wrong pose."""
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal) as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        keys.write(b"early\n")
+
+        def live():
+            keys.write(b"answer\n")
+            return ""
+
+        assert calibrate.Terminal().ask("Support the arm.", live) == "answer\n"
 
 
 @pytest.mark.parametrize("baud", [0, 4])
@@ -158,6 +176,22 @@ def test_setup_servo_changes_nothing_unless_the_right_servo_is_alone(ids, words)
     assert not any(servo.writes for servo in emulator.servos.values())
 
 
+def test_setup_servo_finds_a_second_servo_whose_first_reply_is_lost():
+    emulator = Emulator(FIGURES, {"wrist_yaw": Mounting(5), "wrist_roll": Mounting(6)})
+    yaw, lost = emulator.servos["wrist_yaw"], iter([True])
+    obey = yaw.obey
+    yaw.obey = lambda kind, *rest: (
+        None if kind == Instruction.READ and next(lost, False) else obey(kind, *rest)
+    )
+    with pytest.raises(So106Error, match="several servos answer"):
+        set_up(Bus(EmulatedPort(emulator)), "wrist_yaw")
+
+
+def test_a_scan_finds_a_new_servo_behind_a_slow_adapter():
+    emulator = Emulator(FIGURES, {"wrist_yaw": Mounting(1)}, usb_delay_s=0.016)
+    assert scan(Bus(EmulatedPort(emulator))) == [1]
+
+
 def test_check_reports_every_servo_and_each_cure_without_writing():
     emulator, bus = arm()
     emulator.servos["wrist_yaw"].set("id", 21)
@@ -178,6 +212,8 @@ def test_check_finds_the_port_with_the_arm(tmp_path, monkeypatch, capsys):
     with PtyServer(Emulator(FIGURES, {})) as other, PtyServer(emulator) as server:
         monkeypatch.setattr(check, "usb_ports", lambda: [other.port, server.port])
         assert check.run(Namespace(port=None, tool="gripper", calibration=path)) == 0
-        assert f"Port: {server.port}\n" in capsys.readouterr().out
+        out = capsys.readouterr().out
+        assert f"Port: {server.port}\n" in out
+        assert f"`so106 up hardware --calibration {path}`" in out
         assert check.run(Namespace(port=server.port, tool="gripper", calibration=path / "x")) == 1
         assert "PROBLEM: there is no calibration" in capsys.readouterr().out

@@ -102,9 +102,12 @@ def find_baud(bus: Bus, ids: Sequence[int]) -> int | None:
 
 def scan(bus: Bus) -> list[int]:
     """Ask every id, at the port's present baud rate. It takes a second or two."""
-    ids = range(reg.MAX_ID + 1)
-    # Lowest last: new servos have id 1, and may miss the first packet.
-    return sorted(servo for servo in reversed(ids) if bus.read(servo, 0, 1))
+    found = {servo for servo in range(reg.MAX_ID + 1) if bus.read(servo, 0, 1)}
+    # The usual ids get more tries: a servo that is overlooked may be given a twin.
+    for wait_s in PATIENT_WAITS_S[:3]:
+        missing = (servo.id for servo in load_figures().servos if servo.id not in found)
+        found |= {servo for servo in missing if bus.read(servo, 0, 1, wait_s)}
+    return sorted(found)
 
 
 def examine(

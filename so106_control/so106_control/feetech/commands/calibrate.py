@@ -6,6 +6,7 @@ import contextlib
 import os
 import select
 import sys
+import termios
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +19,7 @@ from so106_control.feetech.calibration_file import (
     load_ids,
     save_calibration,
 )
-from so106_control.feetech.commands.options import add_port, add_tool
+from so106_control.feetech.commands.options import add_port, add_tool, same_arm
 from so106_control.feetech.port import SerialPort, choose_port
 from so106_control.feetech.wizard import Wizard
 from so106_description.errors import So106Error
@@ -34,8 +35,10 @@ class Terminal:
         print(text, flush=True)
 
     def ask(self, prompt: str, live: Callable[[], str]) -> str:
-        self.tell(prompt)
         keys, shown, typed = sys.stdin.fileno(), "", b""
+        if os.isatty(keys):  # An early Enter would drop the arm, or take a zero, unasked.
+            termios.tcflush(keys, termios.TCIFLUSH)
+        self.tell(prompt)
         while not typed.endswith(b"\n"):
             text = live()
             if select.select([keys], [], [], _POLL_S)[0]:
@@ -72,14 +75,13 @@ def run(args: Namespace) -> int:
         calibration = Wizard(Bus(port), figures, ids, Terminal()).run()
     kept = save_calibration(out, calibration)
     print(f"Saved {out}." + (f" The old file is now {kept}." if kept else ""))
-    option = f" --calibration {out}" if args.out else ""
-    print(f"The arm is limp: rest it. Next: so106 check{option}")
+    print(f"The arm is limp: rest it. Next: so106 check{same_arm(args.tool, args.out)}")
     return 0
 
 
 def _check_can_save(out: Path) -> None:
     """Find out now, and not after ten minutes of a person's work."""
-    folder = next(parent for parent in out.absolute().parents if os.path.exists(parent))
+    folder = next((parent for parent in out.absolute().parents if os.path.exists(parent)), out)
     if os.path.isdir(out) or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise So106Error(f"{out}: cannot write a file there: choose another --out")
     if is_lerobot_file(out):

@@ -13,7 +13,7 @@ from so106_control.feetech import survey
 from so106_control.feetech.bus import Bus, BusCounts, PortError
 from so106_control.feetech.calibration import Calibration, usual_ids
 from so106_control.feetech.calibration_file import calibration_path, load_calibration
-from so106_control.feetech.commands.options import add_port, add_tool
+from so106_control.feetech.commands.options import add_port, add_tool, same_arm
 from so106_control.feetech.health import Health
 from so106_control.feetech.port import SerialPort, choose_port, usb_ports
 from so106_control.feetech.readings import Reader
@@ -52,7 +52,8 @@ def run(args: Namespace) -> int:
         print(f"{'PROBLEM' if finding.fatal else 'Warning'}: {finding}")
     if any(finding.fatal for finding in findings):
         return 1
-    print("The arm can be started with `so106 up hardware`.")
+    options = same_arm(args.tool, args.calibration)
+    print(f"The arm can be started with `so106 up hardware{options}`.")
     return 0
 
 
