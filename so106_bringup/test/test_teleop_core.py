@@ -262,6 +262,23 @@ def test_a_drag_that_was_cut_short_stays_dead(desk, cause):
     assert desk.gap(target) < 0.005
 
 
+def test_of_what_was_clicked_during_a_freeze_only_a_stop_counts(desk):
+    core, woke_s = desk.core, desk.now + 5.0
+
+    def click_all(now_s):
+        core.resume()
+        core.jog("gripper", 0.0, now_s)
+        core.home(now_s)
+        core.observe(now_s, desk.stack.view())
+        return core.take_orders(now_s)
+
+    core.stop()
+    assert click_all(woke_s) == [Call("stop")]
+    assert click_all(woke_s + 0.1) == []  # The page's threads wake too, and bring their backlog.
+    assert "stood still" in core.notice(woke_s + 0.1)
+    assert len(click_all(woke_s + 1.1)) == 3
+
+
 def test_a_silent_controller_ends_the_drag(desk):
     desk.pull([0, 0.01, 0], 0.1)
     desk.core.observe(desk.now, None)

@@ -30,9 +30,11 @@ HEARTBEAT_PERIOD_S = 0.05
 ABANDONED_AFTER_S = 30.0
 TAKE_OVER_AFTER_S = 1.0  # Another person may grab a handle that has been still for so long.
 NOTICE_S = 5.0
+WAKING_S = 1.0  # For so long after a freeze, input may be a backlog of clicks made during it.
 JOG_SPEED_RAD_S = 0.6  # A slider jumps at a click, or at each digit typed.
 JOG_LABEL = "slider"
 
+_STOP = Call("stop")
 _SAME_M, _SAME_RAD = 1e-3, 5e-3
 _PLANNER_HINT = "; send it to planner/goal_pose"
 _SILENT = "the controller is not publishing: is it running, with its back end?"
@@ -84,7 +86,7 @@ class Teleop:
         self._orders: list[Order] = []
         self._next_move: tuple[Order, float] | None = None
         self._notice, self._notice_s = "", -math.inf
-        self._observed_s, self._beat_s = math.inf, -math.inf
+        self._observed_s, self._woke_s, self._beat_s = math.inf, -math.inf, -math.inf
         self._judged: object = None
 
     def warm_up(self) -> None:
@@ -150,7 +152,7 @@ class Teleop:
     def stop(self) -> None:
         """Forget all that was asked for, and stop the arm, whoever owns it."""
         self.let_go()
-        self._orders = [Call("stop")]
+        self._orders = [_STOP]
 
     def resume(self) -> None:
         self._orders.append(Call("resume"))
@@ -201,9 +203,14 @@ class Teleop:
 
     def observe(self, now_s: float, view: ControllerView | None) -> None:
         """Take in the controller, or its silence, and end a drag that must not go on."""
-        paused, self._observed_s = now_s - self._observed_s > STALE_AFTER_S, now_s
-        self._view, drag = view, self._drag
-        if view is None or paused:
+        if now_s - self._observed_s > STALE_AFTER_S:
+            self._woke_s = now_s
+            self.notify("teleoperation stood still: all clicks but Stop were dropped", now_s)
+        self._observed_s, self._view, drag = now_s, view, self._drag
+        if now_s - self._woke_s < WAKING_S:
+            self.let_go()
+            self._orders = [order for order in self._orders if order is _STOP]
+        elif view is None:
             self.let_go()
         elif drag and now_s - drag.moved_s > (ABANDONED_AFTER_S if drag.held else STALE_AFTER_S):
             self._cut_short(f"it has not moved for {now_s - drag.moved_s:.0f} s", now_s)
