@@ -10,7 +10,13 @@ from so106_description.arrays import Array
 from so106_description.errors import Refusal
 from so106_description.figures import BASE_FRAME, TOOL_FRAME, Figures
 from so106_description.interface.checks import check_times
-from so106_description.interface.commands import RESIDUAL_GAP_RAD, Chunk, Owner, check_stamp
+from so106_description.interface.commands import (
+    RESIDUAL_GAP_RAD,
+    STALE_AFTER_S,
+    Chunk,
+    Owner,
+    check_stamp,
+)
 from so106_description.interface.status import Status, StatusValue
 from so106_description.interface.view import ActionSchema, ControllerView
 from so106_description.scene import Obstacle
@@ -79,6 +85,10 @@ class IkCore:
     def set_obstacles(self, obstacles: Sequence[Obstacle], now_s: float) -> None:
         """Replace the fixed obstacles."""
         self._room.set_obstacles(obstacles)
+        job = self._job
+        # Starting afresh for each move of a far obstacle would stall a stream or a detour.
+        if isinstance(job, PoseJob) and not self._arrived and job.is_unhindered(now_s):
+            return
         self._mover.trusted = False
         self._rethink()
 
@@ -237,9 +247,8 @@ class IkCore:
             elif np.abs(target - job.target).max() < 1e-12:
                 return
         else:
-            detours = kind == "pose" and self.detour
-            job = self._job = PoseJob(*self._parts, target, kind, detours)
-        job.anticipates = self.anticipate
+            job = self._job = PoseJob(*self._parts, target, kind)
+        job.anticipates, job.detours = self.anticipate, kind == "pose" and self.detour
         job.retarget(target, now_s, stamp_s)
         self._arrived, self._outdated, self._held = False, False, Shortfall()
 
@@ -258,7 +267,9 @@ class IkCore:
         if not self._owns:
             return
         halted = view.state in ("stopped", "fault") or view.schema.mode == "freedrive"
-        if halted or view.displaces(self._source, self._issued_s):
+        # The planner keeps a hot arm. A target that waited for it would act long after it was sent.
+        ignored = view.owner is not self._source and view.time_s > self._issued_s + STALE_AFTER_S
+        if halted or ignored or view.displaces(self._source, self._issued_s):
             self.let_go()
         elif window_s != self._mover.window_s:
             self._anchor(now_s, view)
@@ -296,7 +307,7 @@ class IkCore:
                 job.shortfall = Shortfall("solver", "the solver failed, so the arm holds", *gaps)
                 job.due_s = math.inf
         if isinstance(job, ChunkJob) and job.finished:
-            self._job = PoseJob(*self._parts, job.target, job.kind, False)
+            self._job = PoseJob(*self._parts, job.target, job.kind)
             self._work(self._job, now_s, view)
         elif self._arrived or job.due_s < math.inf or now_s < self._mover.end_s:
             return
@@ -310,7 +321,7 @@ class IkCore:
         """The chunk has ended: see the reference arrive, or try again if it was held back."""
         overdue = now_s > self._mover.end_s + _RETRY_S
         there = np.abs(view.position[:6] - self._mover.end).max() < _ARRIVED_RAD
-        if there or (overdue and not self._guard):
+        if there or (overdue and not self._guard and view.owner is self._source):
             self._arrived, self._held, self._guard = True, Shortfall(), ""
         elif overdue:
             self._anchor(now_s, view)

@@ -204,8 +204,34 @@ def test_there_is_no_detour_in_teleoperation_or_when_switched_off(follower):
     assert arm.go(ARM.fk(goal)) == "unreachable"
     assert arm.values["cause"] == "joint_limit" and arm.q[5] > 3.0
     arm = follower(start)
+    arm.go(ARM.fk(start))  # The switch must act after a first pose too.
     arm.core.detour = False
     assert arm.go(ARM.fk(goal)) == "unreachable"
+
+
+def test_a_stream_that_is_planned_afresh_still_takes_no_detour(follower):
+    start = [0.0, -0.3, 0.2, 0.9, 0.0, 3.0]
+    arm = follower(start)
+    for roll in np.arange(3.0, 3.4, 0.02):
+        arm.core.set_costs(1.0, 0.3)
+        arm.send("pose", ARM.fk([*start[:5], roll]))
+        arm.run(0.02)
+        assert arm.values["path"] == "straight"
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+def test_an_obstacle_that_moves_far_away_disturbs_neither_a_stream_nor_a_detour(follower, streamed):
+    start = [0.0, -0.3, 0.2, 0.9, 0.0, 3.0]
+    still, busy = follower(start), follower(start)
+    for tick in range(30):
+        ball = Obstacle("ball", "sphere", (0.02,), (-0.6, 0.5, 0.1 + 0.001 * tick))
+        busy.core.set_obstacles([ball], busy.now_s)
+        goal = [0.005 * tick, *start[1:]] if streamed else [0.5, 0.0, 0.2, 0.5, 0.4, -3.0]
+        for arm in (still, busy):
+            arm.send("pose", ARM.fk(goal))
+            arm.run(0.02)
+    assert busy.values["path"] == ("straight" if streamed else "detour")
+    assert np.array_equal(busy.history, still.history)
 
 
 def test_a_position_only_target_is_met_where_its_orientation_cannot_be(follower):

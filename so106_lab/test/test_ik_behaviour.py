@@ -1,5 +1,7 @@
 """Cartesian targets through IK, the controller and the simulated servos, by ground truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -134,6 +136,21 @@ def test_a_residual_is_neither_fought_nor_folded_into_the_target():
     assert gaps(ARM.fk(stack.view().position[:6]), target)[1] == pytest.approx(0.09, abs=1e-3)
     stack.run(1.5)
     assert gaps(ARM.fk(stack.view().position[:6]), target)[1] < 1e-4
+
+
+def test_a_pose_sent_to_an_arm_parked_for_heat_does_not_act_when_it_has_cooled():
+    parked, states = ARM.figures.poses["park"], set()
+    stack = Stack(scene=Scene(start=tuple(parked)))
+    hot = replace(stack.backend.info, hot=("shoulder_lift",))
+    stack.controller.set_backend(hot, stack.now_s)
+    assert stack.planner.watch_heat(hot, stack.now_s, stack.view())
+    stack.run(0.1)
+    stack.send_pose(ARM.fk(parked + 0.05 * np.eye(6)[0]))
+    stack.run(2.1, lambda: states.add(stack.ik.status().state))
+    stack.controller.set_backend(stack.backend.info, stack.now_s)
+    stack.run(0.2)
+    assert states == {"tracking", "idle"}
+    assert stack.view().position[:6] == pytest.approx(parked, abs=1e-6)
 
 
 def test_it_takes_over_from_a_moving_joint_target_and_gives_way_to_the_next():

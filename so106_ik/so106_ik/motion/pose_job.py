@@ -29,19 +29,13 @@ class PoseJob(Job):
     """Finds the goal (the joints that meet the target, or come nearest), then a way there."""
 
     def __init__(
-        self,
-        room: Room,
-        mover: Mover,
-        solver: Differential,
-        target: Array,
-        kind: str,
-        detours: bool,
+        self, room: Room, mover: Mover, solver: Differential, target: Array, kind: str
     ) -> None:
         super().__init__(room, mover, solver)
         self.kind, self.target = kind, target
         self.streamed = False
         self.anticipates = True
-        self._detours = detours
+        self.detours = False
         self._goal: Array | None = None
         self._refinements = 0  # The ticks that the solver may still spend on this target.
         self._corners: list[Array] = []  # What is left of a detour.
@@ -55,7 +49,7 @@ class PoseJob(Job):
         period_s = now_s - self._arrival_s
         distance_m, angle_rad = gaps(self.target, target)
         near = distance_m < 0.02 + 0.6 * period_s and angle_rad < 0.1 + 3.0 * period_s
-        self.streamed = period_s <= MAX_PERIOD_S and near and self._goal is not None
+        self.streamed = period_s <= MAX_PERIOD_S and near
         if not self.streamed:
             self.restart()
         self.target, self._arrival_s, self._stamp_s, self.due_s = target, now_s, stamp_s, -math.inf
@@ -68,6 +62,14 @@ class PoseJob(Job):
                 reached[:3, :3] = self.target[:3, :3]
             return reached
         return self.target.copy()
+
+    def is_unhindered(self, now_s: float) -> bool:
+        """Whether no obstacle has shaped the goal, and none is now near it or the way there."""
+        if self._goal is None or self._searched or self.shortfall.cause == "collision":
+            return False
+        chunk = self.mover.samples(now_s)[0]
+        beyond = routes.joint_path(chunk[-1], *self._corners, self._goal).knots
+        return self.room.clears_world(np.vstack([chunk, beyond]))
 
     def restart(self) -> None:
         super().restart()
@@ -195,7 +197,7 @@ class PoseJob(Job):
         if self._corners and (path := self._rest_of_detour(start, goal)):
             return path
         line = line or routes.straight(room, start, goal)
-        may_detour = self._detours and (self.detouring or not self.streamed)
+        may_detour = self.detours and (self.detouring or not self.streamed)
         self.detouring, self._corners = False, []
         if line.stop == FULL or routes.is_calm(line, goal):
             return line

@@ -118,6 +118,12 @@ class Room:
         packed = self.clearance.packed
         return all_clear(self.geometry, packed, self.opening_m, floors, _mask(folds), knots)
 
+    def clears_world(self, knots: Array) -> bool:
+        """Whether every knot keeps the whole margin from the table and the obstacles."""
+        floors = self.floors()
+        floors[self.clearance.world_pair_count :] = -np.inf
+        return self.all_clear(knots, floors, range(8))
+
     def clear_fraction(self, start: Array, end: Array, floors: Array) -> float:
         """Return how much of a straight move in joint space keeps the floors and the fold."""
         packed, folds = self.clearance.packed, _mask(self.folds)

@@ -20,7 +20,9 @@ def warm_up(figures: Figures) -> None:
     far = home.copy()
     far[0, 3] += 1.0
     for target in (home, far):
-        PoseJob(*parts, target, "pose", True).plan(0.0)
+        job = PoseJob(*parts, target, "pose")
+        job.detours = True
+        job.plan(0.0)
     twist = TwistJob(*parts, home)
     twist.set_twist(np.full(6, 0.01), True, 0.0)
     twist.plan(0.0)
