@@ -21,23 +21,30 @@ class Goal(NamedTuple):
     poses: Array  # rad, k × 6: any of these meets it.
     reason: str = ""  # Why there are none.
     opening: float | None = None  # m: where the gripper goes once the arm is there.
+    names: frozenset[str] = frozenset()  # The joints that a joint goal named.
 
     def repeats(self, other: "Goal") -> bool:
         return self.opening == other.opening and np.array_equal(self.poses, other.poses)
 
 
-def joint_goal(target: JointTarget, view: ControllerView) -> Goal:
-    """Check a goal of joint positions. The joints that it leaves out stay where they are."""
+def joint_goal(target: JointTarget, view: ControllerView, last: Goal | None) -> Goal:
+    """Check a goal of joint positions. The joints that it leaves out stay where they are.
+
+    If the `last` goal named the same joints, the rest keep their places in it. Otherwise each
+    resend would take in what a way round an obstacle, or a residual, has added to them.
+    """
     schema = view.schema
     named = joint_indices(target.names, schema.joints)
     lower, upper = floats(schema.lower)[named], floats(schema.upper)[named]
     if not len(target.position):
         raise Refusal("a planner goal needs a position for each joint that it names")
     check_positions(target.position, target.names, lower, upper)
-    q = floats(view.position)
+    q, names = floats(view.position), frozenset(target.names)
+    if last is not None and last.names == names:
+        q[:6] = last.poses[0]
     q[named] = target.position.clip(lower, upper)
     opening = float(q[6]) if GRIPPER in target.names else None
-    return Goal("joint", q[None, :6].copy(), opening=opening)
+    return Goal("joint", q[None, :6].copy(), opening=opening, names=names)
 
 
 def pose_goal(kinematics: Kinematics, pose: Array, view: ControllerView) -> Goal:

@@ -56,7 +56,8 @@ class Planner:
         self._settings = Settings()
         self._journey: Journey | None = None
         self._plan: Plan | None = None
-        self._state, self._reason, self._kind, self._goals = "idle", "", "", 0
+        self._goal = Goal("", np.empty((0, 6)))  # The newest, which may be over.
+        self._state, self._reason, self._goals = "idle", "", 0
         self._issued_s = 0.0
         self._due_s = self._moved_s = self._parked_hot_s = -math.inf
         self._gripping_until_s: float | None = None
@@ -79,7 +80,8 @@ class Planner:
         """Go to these joint positions. A gripper that is named moves once the arm is there."""
         view.check_accepts(Owner.PLANNER, target.stamp_s)
         check_stamp(target.stamp_s, now_s, streamed=False)
-        self._begin(joint_goal(target, view), now_s, view)
+        lost = self._state == "idle" or view.displaces(Owner.PLANNER, self._issued_s)
+        self._begin(joint_goal(target, view, None if lost else self._goal), now_s, view)
 
     def set_pose_goal(
         self, pose: Array, now_s: float, view: ControllerView, stamp_s: float | None = None
@@ -103,7 +105,7 @@ class Planner:
 
         A stopped arm stays stopped. If parking is blocked or replaced, it is tried again later.
         """
-        parking = self._kind == "park" and self._state in ("moving", "reached")
+        parking = self._goal.kind == "park" and self._state in ("moving", "reached")
         hot = any(name in info.hot for name in self._figures.arm_names)
         if not hot or parking or now_s - self._parked_hot_s < _PARK_AGAIN_S:
             return False
@@ -143,7 +145,7 @@ class Planner:
         return Status(
             self._state,
             {
-                "goal": self._kind,
+                "goal": self._goal.kind,
                 "goals": self._goals,
                 "goal_since_s": self._issued_s,
                 "reason": self._reason,
@@ -174,9 +176,10 @@ class Planner:
             random = np.random.default_rng([self._seed, self._goals])
             self._journey = Journey(goal, self._settings, random, now_s)
             self._journey.hint = last.route if last else None
-        self._state, self._reason, self._kind = "moving", "", goal.kind
+            self._gripping_until_s = None
+        self._state, self._reason, self._goal = "moving", "", goal
         self._goals += 1
-        self._issued_s, self._due_s, self._gripping_until_s = now_s, -math.inf, None
+        self._issued_s, self._due_s = now_s, -math.inf
 
     def _end(self, state: str, reason: str = "") -> None:
         self._state, self._reason = state, reason

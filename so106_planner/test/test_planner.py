@@ -57,8 +57,9 @@ def test_a_seed_repeats_and_another_differs(rig):
         arm.finish()
         return np.array(arm.trace)
 
-    assert np.array_equal(trace(3), trace(3))
-    assert not np.array_equal(trace(3), trace(4))
+    first = trace(3)
+    assert np.array_equal(first, trace(3))
+    assert not np.array_equal(first, trace(4))
 
 
 @pytest.mark.parametrize(
@@ -166,6 +167,16 @@ def test_a_goal_that_is_sent_again_and_again_is_reached_as_quickly(rig, drift_ra
     resend(often)
     assert once.finish() == often.finish(each=resend) == "reached"
     assert often.now_s < once.now_s + 0.6
+
+
+def test_a_resent_goal_brings_the_joints_left_out_back_and_moves_the_gripper(rig):
+    def resend(arm):
+        arm.send([RIGHT[0], 0.08], ("shoulder_pan", "gripper"))
+
+    arm = rig(LEFT, WALL)
+    resend(arm)
+    assert arm.finish(timeout_s=5.0, each=resend) == "reached"
+    assert arm.position == pytest.approx([*RIGHT, 0.08], abs=1e-3)
 
 
 def test_an_obstacle_too_close_to_plan_round_leaves_the_stop_to_the_controller(rig):
