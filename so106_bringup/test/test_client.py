@@ -1,6 +1,8 @@
 """The `Arm` client and the examples, against one running sim."""
 
+import math
 import runpy
+import signal
 import sys
 import threading
 from pathlib import Path
@@ -13,6 +15,7 @@ from so106_description.errors import Refusal, So106Error
 from so106_description.figures import load_figures
 from so106_ros import clock, topics
 from so106_ros.client import Arm, MotionFailed
+from so106_ros.client.motion import Goal
 from so106_ros.joints import encode_joints
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -128,7 +131,7 @@ def test_a_chunk_reports_its_progress_until_another_replaces_it(rig, arm):
     first = slow_pan(arm)
     rig.wait(lambda: first.consumed >= 2, "two steps")
     second = arm.send_chunk([HOME, HOME], times_s=[0.3, 0.6])
-    second.wait()
+    second.wait(math.inf)
     assert (second.state, second.consumed) == ("done", 2)
     assert (first.state, first.reason) == ("failed", "another command took over")
     assert 2 <= first.consumed < first.steps == 600
@@ -142,6 +145,14 @@ def test_a_move_fails_when_someone_else_takes_the_arm_and_leaves_it_to_them(rig,
     with pytest.raises(MotionFailed, match="took over"):
         motion.wait()
     rig.wait(lambda: abs(arm.state.reference[0] + 0.05) < 1e-3, "the other's target")
+
+
+def test_park_is_not_done_when_the_planner_reaches_someone_elses_goal(rig, arm, monkeypatch):
+    monkeypatch.setattr(Goal, "SETTLE_S", 0.1)
+    motion = arm.park(wait=False)
+    rig.publish(topics.GOAL_JOINT, encode_joints(None, load_figures().arm_names, HOME))
+    with pytest.raises(MotionFailed):
+        motion.wait()
 
 
 def test_a_stop_from_another_thread_ends_a_wait_and_refuses_motion_until_resume(arm):
@@ -164,11 +175,51 @@ def test_a_time_out_or_an_exception_brakes_the_arm(rig, arm):
     with pytest.raises(KeyboardInterrupt), Arm(rig.options.namespace, timeout_s=60) as other:
         motion = slow_pan(other)
         rig.wait(lambda: motion.consumed and arm.status().state == "moving", "the chunk")
+        with pytest.raises(So106Error):  # It is too late, so the first chunk runs on.
+            other.send_chunk([HOME] * 2, times_s=[0.0, 0.01], start_s=other.now_s() - 0.03).wait()
         raise KeyboardInterrupt
     rig.wait(lambda: arm.status().state == "holding", "the brake")
     assert arm.state.reference[0] < 1.0
     with pytest.raises(So106Error, match="closed"):
         other.home()
+
+
+@pytest.mark.parametrize("how", ["cancel", "hold", "Ctrl+C in park"])
+def test_a_brake_stops_a_goal_that_a_busy_node_takes_after_it(rig, arm, how):
+    node = "ik" if how == "hold" else "planner"
+    before_s = arm.status(node).values["goal_since_s"]
+    rig.freeze(node)
+    thaw = threading.Timer(0.15, rig.thaw, [node])
+    thaw.start()
+    if how == "cancel":
+        arm.move_joints(HOME + PAN, wait=False).cancel()
+    elif how == "hold":
+        arm.stream_pose(shift(0.2) @ arm.state.pose)
+        arm.hold()
+    else:
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            arm.park()
+    thaw.join()
+    rig.wait(lambda: arm.status(node).values["goal_since_s"] > before_s, "the late goal")
+    rig.wait(lambda: arm.status(node).state in ("idle", "reached"), "its end")
+    rig.wait(lambda: arm.status().state == "holding", "the brake")
+    np.testing.assert_allclose(arm.state.reference[:6], HOME, atol=0.15)
+
+
+def test_a_chunk_can_be_braked_after_a_refused_one_and_beside_one_for_the_gripper(rig, arm):
+    resumed_s = arm.now_s()
+    arm.stop()
+    arm.resume()
+    motion = slow_pan(arm)
+    with pytest.raises(MotionFailed, match="before the last resume"):
+        arm.send_chunk([HOME], times_s=[5.0], start_s=resumed_s - 0.1).wait()
+    jaws = arm.send_chunk({"gripper": [0.08]}, times_s=[60.0])
+    rig.wait(lambda: jaws.state == "running", "the gripper's chunk")
+    assert motion.state == "running"
+    motion.cancel()
+    rig.wait(lambda: arm.status().state == "holding", "the brake")
+    rig.wait(lambda: arm.status().values["gripper"] == "holding", "the jaws to rest")
 
 
 @pytest.mark.parametrize(

@@ -222,6 +222,7 @@ class Arm:
     def hold(self) -> None:
         """Brake and hold. The next command moves the arm again."""
         self._commander.hold()
+        self._link.braked.wait(REPLY_WITHIN_S)
 
     def stop(self) -> None:
         """Brake, keep the grip, and refuse everyone's motion until `resume`."""

@@ -7,19 +7,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from so106_description.arrays import Array, floats
 from so106_description.errors import Refusal, So106Error
-from so106_description.figures import GRIPPER
-from so106_description.interface.commands import Chunk, check_stamp
+from so106_description.figures import GRIPPER, load_figures
+from so106_description.interface.commands import STALE_AFTER_S, Chunk, check_stamp
 from so106_description.interface.view import ControllerView
 from so106_ros import clock, topics
 from so106_ros.chunks import encode_chunk
 from so106_ros.client.grip import Grip
-from so106_ros.client.link import LISTENER, RESEND_S, Link, log
-from so106_ros.client.motion import Goal, JointChunk, Miss, Motion, halted_reason, start, supersede
+from so106_ros.client.link import LISTENER, REPLY_WITHIN_S, RESEND_S, Link, log
+from so106_ros.client.motion import (
+    CLOCK_SLACK_S,
+    Goal,
+    JointChunk,
+    Miss,
+    Motion,
+    halted_reason,
+    start,
+    supersede,
+)
 from so106_ros.joints import encode_joints
 from so106_ros.topics import Service, Topic
 
@@ -29,16 +39,24 @@ _MISS_RAD = 0.02
 _MISS_M = 0.02  # Measured, so it allows for an arm whose model is rough.
 
 
+class _Sent(NamedTuple):
+    """A command that moves the arm."""
+
+    topic: Topic
+    time_s: float
+    refusals: object  # Its node's count, before it.
+
+
 class Commander:
     """Sends a client's commands, and remembers the last one to the arm and to the gripper."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._chunks = 0
+        self._chunks = self._jaw_chunks = 0
         self._moving: Motion | None = None
         self._gripping: Motion | None = None
-        self._chunk_grips = False
-        self._streamed_s = -math.inf
+        self._jaws_chunk_s = -math.inf  # When a chunk that may still move the jaws was sent.
+        self._sent: _Sent | None = None
         self._refusals: dict[Topic, tuple[object, float]] = {}
 
     def ready(self, topic: Topic, *, moves_arm: bool = True) -> ControllerView:
@@ -58,8 +76,7 @@ class Commander:
         self.ready(topic, moves_arm=takes_arm)
         now_s = self._link.now_s()
         if takes_arm:
-            supersede(self._moving)
-            self._streamed_s = now_s
+            self._take_arm(topic)
         self._publish(topic, encode)
         values = self._link.status(LISTENER[topic]).values
         count, logged_s = self._refusals.setdefault(topic, (values["refusals"], -math.inf))
@@ -76,7 +93,9 @@ class Commander:
 
     def named_goal(self, service: Service) -> Motion:
         """Ask the planner for `home` or `park`."""
-        return self._pursue(topics.GOAL_JOINT, partial(self.trigger, service), lambda _: "")
+        figures = load_figures(self._link.view().schema.tool)
+        miss = joints_miss(figures.arm_names, figures.poses[service.name])
+        return self._pursue(topics.GOAL_JOINT, partial(self.trigger, service), miss)
 
     def trigger(self, service: Service) -> None:
         reply = self._link.call(service, service.type.Request(), repeat=service is topics.STOP)
@@ -89,15 +108,19 @@ class Commander:
         self.ready(topics.JOINT_TRAJECTORY, moves_arm=moves_arm)
         self.check_timely(chunk.stamp_s, chunk.times_s)
         with self._link.lock:
-            label, steps = self._label(), len(chunk.times_s)
+            label = self._label(moves_arm)
             send = partial(self._send_chunk, chunk, label)
-            brake = partial(self._brake, label) if moves_arm else self._hold_jaws
-            end_s = chunk.stamp_s + float(chunk.times_s[-1])
+            brake = self._brake_chunk if moves_arm else self._hold_jaws
             miss = joints_miss(chunk.names, chunk.positions[-1])
-            motion = JointChunk(self._link, send, brake, label, steps, end_s, miss)
+            motion = JointChunk(self._link, send, brake, label, chunk.stamp_s + chunk.times_s, miss)
+            if GRIPPER in chunk.names:
+                supersede(self._gripping)
+                self._jaws_chunk_s = self._link.now_s()
             if moves_arm:
-                supersede(self._moving)
-                self._moving, self._chunk_grips = motion, GRIPPER in chunk.names
+                self._take_arm(topics.JOINT_TRAJECTORY)
+                self._moving = motion
+            else:
+                self._gripping = motion
             return start(motion, self._link)
 
     def grip(self, opening_m: float, force_n: float | None) -> Grip:
@@ -105,6 +128,7 @@ class Commander:
         send = partial(self._aim_jaws, opening_m, force_n)
         with self._link.lock:
             supersede(self._gripping)
+            self._jaws_chunk_s = -math.inf
             self._gripping = Grip(self._link, send, self._hold_jaws, opening_m)
             return start(self._gripping, self._link)
 
@@ -127,31 +151,71 @@ class Commander:
                 or view.schema.mode == "freedrive"
             ):
                 return
-            chunk_runs = isinstance(self._moving, JointChunk) and self._chunk_grips
-            count = len(view.position) if chunk_runs else 6
-            self._chunk_grips = False
+            jaws_since_s = float(self._link.status("controller").values["gripper_since_s"])
+            count = len(view.position) if jaws_since_s < self._jaws_chunk_s + RESEND_S else 6
+            self._jaws_chunk_s = -math.inf
             supersede(self._moving)
             self._send_chunk(braking_chunk(view, now_s, count), self._label())
+            if self._sent and self._link.braked.is_set() and self._on_its_way(self._sent):
+                self._link.followers.append(partial(self._brake_again, self._sent))
+                self._link.braked.clear()
 
     def abandon(self) -> None:
-        """Halt whatever this client has under way."""
+        """Halt whatever this client has under way, which a refused command leaves running."""
         for motion in (self._moving, self._gripping):
             if motion is not None:
                 motion.cancel()
         with suppress(So106Error):
-            if self._link.view().owner_since_s < self._streamed_s + RESEND_S:
+            if self._sent and self._link.view().owner_since_s < self._sent.time_s + RESEND_S:
                 self.hold()
+        self._link.braked.wait(REPLY_WITHIN_S)
+
+    def _take_arm(self, topic: Topic) -> None:
+        with self._link.lock:
+            supersede(self._moving)
+            refusals = self._link.status(LISTENER[topic]).values["refusals"]
+            self._sent = _Sent(topic, self._link.now_s(), refusals)
 
     def _pursue(
         self, topic: Topic, send: Callable[[], object], miss: Miss, due_s: tuple[float, ...] = ()
     ) -> Motion:
         self.ready(topic)
-        supersede(self._moving)
-        self._moving = start(Goal(self._link, topic, send, self.hold, miss, due_s), self._link)
-        return self._moving
+        with self._link.lock:
+            self._take_arm(topic)
+            self._moving = motion = Goal(self._link, topic, send, self.hold, miss, due_s)
+        try:
+            return start(motion, self._link)
+        except Refusal:
+            supersede(motion)
+            raise
+        except BaseException:  # Ctrl+C, or no reply. The request may be out all the same.
+            motion.cancel()
+            raise
 
-    def _brake(self, label: str) -> None:
-        if label == f"{self._link.name}/{self._chunks}":  # Or a later chunk is about to replace it.
+    def _on_its_way(self, sent: _Sent) -> bool:
+        """Whether IK or the planner may yet take a command. A twist ends by itself."""
+        node = LISTENER[sent.topic]
+        if node == "controller" or sent.topic is topics.TARGET_TWIST:
+            return False
+        if self._link.now_s() > sent.time_s + STALE_AFTER_S:
+            return False
+        values = self._link.status(node).values
+        taken = float(values["goal_since_s"]) >= sent.time_s - CLOCK_SLACK_S
+        return not taken and values["refusals"] == sent.refusals
+
+    def _brake_again(self, sent: _Sent) -> bool:
+        """A command that a busy node takes after the brake is the newer of the two, and wins."""
+        with suppress(So106Error):
+            if self._sent is sent:
+                if self._on_its_way(sent):
+                    return False
+                self.hold()
+        self._link.braked.set()
+        return True
+
+    def _brake_chunk(self) -> None:
+        """Brake a chunk that has just failed, unless a later one is about to replace it."""
+        if not isinstance(self._moving, JointChunk) or self._moving.state == "failed":
             self.hold()
 
     def _aim_jaws(self, opening_m: float, force_n: float | None) -> None:
@@ -163,7 +227,10 @@ class Commander:
         if self._link.status("controller").values["gripper"] != "grasped":
             self._aim_jaws(float(self._link.state().position[-1]), None)
 
-    def _label(self) -> str:
+    def _label(self, moves_arm: bool = True) -> str:
+        if not moves_arm:
+            self._jaw_chunks += 1
+            return f"{self._link.name}/{self._chunks}+{self._jaw_chunks}"
         self._chunks += 1
         return f"{self._link.name}/{self._chunks}"
 

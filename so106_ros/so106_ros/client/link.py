@@ -94,6 +94,8 @@ class Link:
         self.lock = threading.RLock()
         self.name = f"client_{uuid.uuid4().hex[:8]}"
         self.followers: list[Callable[[], bool]] = []  # Called at each poll, until one says True.
+        self.braked = threading.Event()  # Clear while a brake has yet to be repeated.
+        self.braked.set()
         self._closed = False
         self._polled_s = time.monotonic()
         self._clock = ArmClock()

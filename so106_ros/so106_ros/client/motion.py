@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from so106_description.arrays import Array
 from so106_description.errors import So106Error
 from so106_description.interface.view import ControllerView
 from so106_ros import topics
@@ -21,7 +22,7 @@ Started = TypeVar("Started", bound="Motion")
 
 REPLACED = "another command took over"
 STUCK_AFTER_S = 3.0
-_CLOCK_SLACK_S = 0.001  # The reference is stamped with the nearest tick, which may be ahead.
+CLOCK_SLACK_S = 0.001  # The reference is stamped with the nearest tick, which may be ahead.
 _REFUSAL_GRACE_S = 0.3  # The refusal may be of someone else's message, with ours just behind it.
 
 
@@ -70,7 +71,7 @@ class Motion(ABC):
     def wait(self, timeout_s: float | None = None) -> None:
         """Return when it is done, or raise `MotionFailed`. A time-out or Ctrl+C cancels it."""
         try:
-            if not self._ended.wait(timeout_s):
+            if not self._ended.wait(None if timeout_s == math.inf else timeout_s):
                 self._end(Ending(f"it was not done within {timeout_s:g} s", brake=True))
         finally:
             self.cancel()
@@ -80,6 +81,7 @@ class Motion(ABC):
     def cancel(self) -> None:
         """Brake and hold, unless the motion has ended."""
         self._end(Ending("it was cancelled", brake=True))
+        self._link.braked.wait(REPLY_WITHIN_S)
 
     def _end(self, failure: Ending | None) -> None:
         with self._link.lock:
@@ -138,7 +140,7 @@ class Motion(ABC):
         since_s = float(self._link.status(node).values[key])
         if self.state == "sent":
             self._arrived_by_s = max(since_s, self._resent_s + RESEND_S)
-        return self._sent_s - _CLOCK_SLACK_S <= since_s <= self._arrived_by_s
+        return self._sent_s - CLOCK_SLACK_S <= since_s <= self._arrived_by_s
 
     def _check_moving(self, view: ControllerView, now_s: float, since_s: float) -> None:
         if now_s > max(self._moved_s, since_s) + STUCK_AFTER_S:
@@ -163,7 +165,11 @@ def halted_reason(link: Link, view: ControllerView) -> str:
 
 
 class JointChunk(Motion):
-    """A chunk on `joint_trajectory`, known in the controller's status by its label."""
+    """A chunk on `joint_trajectory`, known in the controller's status by its label.
+
+    The status names only the newest chunk. One for the gripper alone leaves the arm's running, so
+    its label extends that one's: `client/7+1` runs beside `client/7`.
+    """
 
     def __init__(
         self,
@@ -171,38 +177,48 @@ class JointChunk(Motion):
         send: Callable[[], object],
         brake: Callable[[], object],
         label: str,
-        steps: int,
-        end_s: float,
+        due_s: Array,
         miss: Miss,
     ) -> None:
         super().__init__(link, topics.JOINT_TRAJECTORY, send, brake)
-        self.steps, self._label, self._end_s, self._miss = steps, label, end_s, miss
-        self._rested_s = math.inf
+        self.steps, self._label, self._due_s, self._miss = len(due_s), label, due_s, miss
+        self._rested_s = self._owned_s = math.inf
 
     def _taken(self, view: ControllerView, now_s: float) -> bool:
         label = str(self._link.status("controller").values.get("chunk"))
-        sender, _, number = label.rpartition("/")
-        if sender == self._link.name:  # A client's chunks arrive in order.
-            overtaken = int(number) > int(self._label.rpartition("/")[2])
+        self._owned_s = view.owner_since_s
+        claimed = self._owned_s >= self._sent_s - CLOCK_SLACK_S
+        if label == self._label or (claimed and label.startswith(f"{self._label}+")):
+            return True
+        if label.startswith(f"{self._link.name}/"):  # A client's chunks arrive in order.
+            overtaken = _order(label) > _order(self._label)
         else:
             overtaken = view.owner_since_s > self._sent_s + RESEND_S
         if overtaken:
             raise Ending(REPLACED)
-        return label == self._label
+        return False
 
     def _done(self, view: ControllerView, now_s: float) -> bool:
         values = self._link.status("controller").values
-        if values.get("chunk") != self._label:
+        label = str(values.get("chunk"))
+        if label == self._label:
+            self.consumed = int(values["chunk_consumed"])
+        elif "+" in label and "+" not in self._label and view.owner_since_s == self._owned_s:
+            self.consumed = int(self._due_s.searchsorted(now_s))
+        else:
             raise Ending(REPLACED)
-        self.consumed = int(values["chunk_consumed"])
         if self.consumed < self.steps or view.state == "moving":
-            self._check_moving(view, now_s, self._end_s)
+            self._check_moving(view, now_s, float(self._due_s[-1]))
             return False
         # The status may be a little ahead of the reference.
         self._rested_s = min(self._rested_s, now_s)
         if (miss := self._miss(view)) and now_s > self._rested_s + RESEND_S:
             raise Ending(miss)
         return not miss
+
+
+def _order(label: str) -> list[int]:
+    return [int(number) for number in label.rpartition("/")[2].split("+")]
 
 
 class Goal(Motion):
