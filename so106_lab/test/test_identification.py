@@ -1,6 +1,9 @@
 """Identification, on simulated arms whose figures are hidden from the controller."""
 
 import json
+import os
+import select
+from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +18,10 @@ from so106_description.figures import load_figures
 from so106_description.identified import figures_for, save_model
 from so106_description.scene import Obstacle, Scene
 from so106_description.scene_file import load_scene
+from so106_lab.commands import identify
 from so106_lab.emulated import EmulatedBackend, EmulatedPort
 from so106_lab.identification.excitation import WORLD_MARGIN_M
-from so106_lab.identification.findings import check_fit, describe, fit_record
+from so106_lab.identification.findings import check_fit, check_weight, describe, fit_record
 from so106_lab.identification.fit import fit_model
 from so106_lab.identification.survey import LoopSubject, plan_for, survey
 from so106_lab.identification.truth import HiddenPlant
@@ -89,6 +93,34 @@ def test_a_model_that_does_not_explain_held_out_motion_is_refused(samples):
         check_fit(fit_model(FIGURES, list(map(pushed, samples))))
     with pytest.raises(So106Error, match="too few readings"):
         fit_model(FIGURES, samples[:1])
+
+
+def test_a_test_weight_must_show_in_the_motion(unweighted, weighted):
+    models = unweighted.model, replace(weighted.model, payload_kg=0.2)
+    check_weight(*models, 0.1)
+    for stated_kg in (0.02, 0.3):
+        with pytest.raises(So106Error, match=r"shows about \d+ g more"):
+            check_weight(*models, stated_kg)
+
+
+def test_a_forgotten_test_weight_leaves_the_first_model(samples, unweighted, tmp_path, monkeypatch):
+    monkeypatch.setattr(identify, "_measure", lambda *_: ("gripper", samples))
+    monkeypatch.setattr(identify, "_await_weight", lambda _: None)
+    monkeypatch.setattr("so106_lab.identification.fit.fit_model", lambda *_: unweighted)
+    with pytest.raises(So106Error, match="about 0 g more"):
+        identify.run(Namespace(out=tmp_path / "model.yaml", overwrite=False, test_weight=0.02))
+    assert figures_for("gripper", tmp_path / "model.yaml")
+
+
+def test_an_enter_from_before_the_prompt_does_not_start_the_arm(monkeypatch):
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", 0) as keys, open(terminal) as stdin:
+        keys.write(b"\n")
+        assert select.select([stdin], [], [], 5.0)[0]
+        monkeypatch.setattr("sys.stdin", stdin)
+        monkeypatch.setattr("builtins.print", lambda *_, **__: keys.write(b"\x04"))  # Ctrl+D.
+        with pytest.raises(So106Error, match="nobody confirmed"):
+            identify._await_weight(0.1)
 
 
 def test_through_the_driver_it_finds_a_weak_joint_despite_lost_replies(tmp_path):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import termios
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from so106_description.errors import So106Error
 from so106_lab.commands.options import add_namespace, number_between, stop_requests
 
 if TYPE_CHECKING:
+    from so106_description.identified import ArmModel
     from so106_lab.identification.fit import Sample
 
 
@@ -64,8 +66,10 @@ def _measure(args: argparse.Namespace, weight_kg: float) -> tuple[str, list[Samp
 
 
 def _await_weight(weight_kg: float) -> None:
-    print(f"Fix {1e3 * weight_kg:g} g firmly, centred on the fingertips. Then press Enter.")
-    sys.stdout.flush()
+    if sys.stdin.isatty():  # An early Enter would start the arm while hands are on it.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    print(f"Fix {1e3 * weight_kg:g} g firmly, centred on the fingertips.")
+    print("Then stand clear and press Enter: the arm moves again.", flush=True)
     if not sys.stdin.readline():
         raise So106Error("nobody confirmed that the test weight is on")
 
@@ -73,23 +77,29 @@ def _await_weight(weight_kg: float) -> None:
 def run(args: argparse.Namespace) -> int:
     from so106_description.figures import load_figures
     from so106_description.identified import save_model
-    from so106_lab.identification.findings import check_fit, describe, fit_record
+    from so106_lab.identification.findings import check_fit, check_weight, describe, fit_record
     from so106_lab.identification.fit import fit_model
 
-    out = Path(args.out).expanduser()
+    out = Path(os.path.expanduser(args.out))
     _check_writable(out, args.overwrite)
 
-    def fit_and_save(tool: str, samples: list[Sample]) -> None:
+    def fit_and_save(tool: str, samples: list[Sample]) -> ArmModel:
         result = fit_model(load_figures(tool), samples)
         print(describe(result))
         check_fit(result)
         save_model(out, result.model, fit_record(result))
         print(f"\nWrote {out}. Start the arm with `--model {out}` to use it.")
+        return result.model
 
     tool, samples = _measure(args, 0.0)
-    fit_and_save(tool, samples)  # So that a second run which fails loses nothing.
+    bare = fit_and_save(tool, samples)  # So that a second run which fails loses nothing.
     if args.test_weight:
         _await_weight(args.test_weight)
-        fit_and_save(tool, samples + _measure(args, args.test_weight)[1])
-        print("Take the test weight off: the model is of the arm without it.")
+        try:
+            loaded = _measure(args, args.test_weight)[1]
+            alone = fit_model(load_figures(tool), [s._replace(weight_kg=0.0) for s in loaded])
+            check_weight(bare, alone.model, args.test_weight)
+            fit_and_save(tool, samples + loaded)
+        finally:
+            print("Take the test weight off: the model is of the arm without it.")
     return 0

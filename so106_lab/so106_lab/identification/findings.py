@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from so106_description.errors import So106Error
+from so106_description.figures import load_figures
+from so106_description.identified import ArmModel
 from so106_lab.identification.fit import Identification
-from so106_lab.identification.quantities import UNITS
+from so106_lab.identification.quantities import UNITS, quantities
 
 # A quarter of a typical lead. Backlash alone leaves about 0.003 rad.
 MAX_HELD_OUT_RAD = 0.015
 
+_MAX_WEIGHT_FACTOR = 2.0  # Without a weight, the scale of the masses is good to about 30 %.
 _MARKS = {"measured": " ", "conditional": "*", "assumed": "?"}
 
 
@@ -24,6 +28,26 @@ def check_fit(result: Identification) -> None:
             f"no model explains {list(result.model.joints)[worst]}, which is "
             f"{1e3 * result.held_out_rad[worst]:.0f} mrad off on held-out motion (limit "
             f"{1e3 * MAX_HELD_OUT_RAD:g}): check its calibration, and that nothing touched the arm"
+        )
+
+
+def check_weight(bare: ArmModel, loaded: ArmModel, weight_kg: float) -> None:
+    """Raise `So106Error` unless two runs, each fitted alone, differ by about the test weight.
+
+    The joint fit would take a missing weight for a far stiffer and heavier arm, with no misfit.
+    """
+
+    def sag_rad(model: ArmModel) -> float:
+        figures = quantities(load_figures(model.tool), model)
+        return sum(value for (kind, _), value in figures.items() if kind == "gravity/stiffness")
+
+    expected = replace(bare, payload_kg=bare.payload_kg + weight_kg)
+    share = (sag_rad(loaded) - sag_rad(bare)) / (sag_rad(expected) - sag_rad(bare))
+    if not 1 / _MAX_WEIGHT_FACTOR < share < _MAX_WEIGHT_FACTOR:
+        raise So106Error(
+            f"the second run shows about {round(1e3 * share * weight_kg)} g more than the first, "
+            f"not {1e3 * weight_kg:g} g, so the first run's model stays: weigh the test weight, "
+            "and fix it only when asked"
         )
 
 
