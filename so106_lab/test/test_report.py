@@ -1,31 +1,40 @@
-"""`so106 report`, on recordings of the in-process stack."""
+"""`so106 record`, `report` and `replay`, on the in-process stack."""
 
 import json
 import shutil
 import subprocess
 import sys
+import threading
 from argparse import ArgumentParser
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from mcap.writer import Writer
+from rclpy.serialization import deserialize_message, serialize_message
 
 from so106_description.errors import Refusal, So106Error
 from so106_description.figures import load_figures
 from so106_description.interface.commands import Chunk
+from so106_description.interface.status import RefusalLog, Status
 from so106_description.scene import Obstacle, Scene
 from so106_ik import Kinematics
+from so106_lab.commands import record, replay
 from so106_lab.commands import report as command
 from so106_lab.recording.lockstep import StackRecorder
 from so106_lab.recording.reader import Recording
 from so106_lab.recording.script import HOLD, MODE, read_script, restamped
 from so106_lab.recording.writer import RecordingWriter
 from so106_lab.stack import Stack
-from so106_ros import topics
-from so106_ros.chunks import encode_chunk, encode_pose_chunk
-from so106_ros.geometry import encode_pose
+from so106_lab.tap import Arrival
+from so106_ros import clock, topics
+from so106_ros.chunks import decode_chunk, encode_chunk, encode_pose_chunk
+from so106_ros.geometry import decode_pose, decode_vector, encode_pose, encode_vector
 from so106_ros.joints import decode_joints, encode_joints
+from so106_ros.text import encode_json
 from so106_sim.backend import PlantSettings
 
 FIGURES = load_figures()
@@ -94,10 +103,14 @@ INTO_THE_TABLE = sway([0.2, 1.0, 0.0, 0.0, 0.0, 0.0])
 TOO_FAST = sway([0.7, 0.0, 0.0, 0.0, 0.0, 0.0], hz=2.0)
 
 
-def report(path, *options):
+def call(module, *arguments):
     parser = ArgumentParser()
-    command.add_arguments(parser)
-    assert command.run(parser.parse_args([str(path), *map(str, options)])) == 0
+    module.add_arguments(parser)
+    assert module.run(parser.parse_args(map(str, arguments))) == 0
+
+
+def report(path, *options):
+    call(command, path, *options)
     return json.loads(path.with_suffix(".json").read_text())
 
 
@@ -191,6 +204,7 @@ def test_an_unknown_obstacle_shows_as_force_saturation_and_a_fault(figures_of):
     assert figures["stops"]["list"][0]["state"] == "fault"
 
 
+@pytest.mark.usefixtures("figures_of")  # It draws no plots.
 def test_stops_and_refusals_are_listed_and_only_one_is_the_policys(eventful):
     figures = report(eventful)
     (stop,) = figures["stops"]["list"]
@@ -198,6 +212,20 @@ def test_stops_and_refusals_are_listed_and_only_one_is_the_policys(eventful):
     assert [refusal["halted"] for refusal in figures["refusals"]["list"]] == [False, True]
     assert figures["verdict"]["blame"] == "policy" and len(figures["verdict"]["policy"]) == 1
     assert figures["latency_s"]["target_interval"]["median"] == pytest.approx(0.04, abs=1e-3)
+
+
+def test_an_old_stop_excuses_no_refusal(figures_of):
+    def act(running):
+        for service in (running.stack.controller.stop, running.stack.controller.resume):
+            service(running.stack.now_s)
+            running.run(0.1)
+        for wait_s in (1.0, 0.1):  # The first may have been sent before the resume.
+            running.joints([0.0], ["elbow"])
+            running.run(wait_s)
+
+    figures = figures_of(act)
+    assert [refusal["halted"] for refusal in figures["refusals"]["list"]] == [True, False]
+    assert figures["verdict"]["blame"] == "policy"
 
 
 def test_the_page_stands_alone_and_shows_names_as_text(eventful):
@@ -214,6 +242,7 @@ def test_the_page_stands_alone_and_shows_names_as_text(eventful):
         assert MARKUP in page.inner_text(".verdict")
         assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [1400] * 4
         assert len([url for url in requests if not url.startswith("data:")]) == 1
+    command._check_replaceable(eventful.with_suffix(".html"), command._PAGE_MARK, "--out")
 
 
 def test_it_needs_no_ros(eventful, tmp_path):
@@ -279,6 +308,23 @@ def test_the_recording_is_never_overwritten_and_the_arm_must_be_in_it(eventful):
         report(eventful, "--arm", "right")
 
 
+@pytest.mark.parametrize("suffix", [".json", ".html"])
+def test_a_file_that_nobody_named_is_replaced_only_if_it_is_a_report(figures_of, tmp_path, suffix):
+    own = tmp_path / f"run{suffix}"
+    own.write_text('{"obstacles": []}')
+    with pytest.raises(So106Error, match=f"run{suffix} exists"):
+        figures_of(lambda _: None)
+    assert own.read_text() == '{"obstacles": []}'
+    report(tmp_path / "run.mcap", {".json": "--json", ".html": "--out"}[suffix], own)
+    report(tmp_path / "run.mcap")
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(So106Error, match="no such file"):
+        call(command, "~run.mcap")
+
+
 def test_an_independent_reader_of_rosbag2_decodes_every_message(eventful):
     highlevel = pytest.importorskip("rosbags.highlevel")
     from rosbags.typesys import Stores, get_typestore
@@ -303,3 +349,207 @@ def test_a_replay_leaves_out_what_a_stop_refused_and_follows_the_mode(eventful):
     before, after = (decode_joints(restamped(script.cues[9], s), 0.0) for s in (0.0, 100.25))
     assert after.stamp_s - before.stamp_s == pytest.approx(100.25)
     assert after.position.tolist() == before.position.tolist()
+
+
+def deliver(stack, topic, data):
+    """Give the controller a message, as its node does."""
+    core, now_s = stack.controller, stack.now_s
+    data = data if isinstance(data, bytes) else serialize_message(data)
+    with suppress(Refusal):
+        if topic is topics.JOINT_TRAJECTORY:
+            core.chunk(decode_chunk(data, now_s), now_s)
+        elif topic is topics.TARGET_JOINT:
+            core.target_joint(decode_joints(data, now_s), now_s)
+        elif topic is topics.TARGET_WRENCH:
+            core.target_wrench(decode_vector(data, now_s).value, "", now_s, now_s)
+        else:
+            core.target_stiffness(np.array(deserialize_message(data, topic.type).data))
+
+
+class StackLink:
+    """Stands for ROS under a real `Arm`, and for the player's tap and clock."""
+
+    name, namespace = "client", "/"
+
+    def __init__(self, stack):
+        self.stack, self.node, self.lock, self.followers = stack, self, threading.RLock(), []
+        self.requests, self.interrupt_s = [], np.inf
+        self.braked, self.late = threading.Event(), []
+        self.braked.set()
+        self.poll = self.reach = self.await_node = self.close = lambda *_: None
+
+    def publish(self, topic, data):
+        if topic is topics.TARGET_POSE:  # IK is busy for a while.
+            self.late.append((self.stack.now_s + 0.3, decode_pose(data, 0.0).value))
+        else:
+            deliver(self.stack, topic, data)
+
+    def monotonic(self):
+        return self.stack.now_s
+
+    def sleep(self, seconds):
+        self.stack.run(max(seconds, 0.001))
+        while self.late and self.late[0][0] < self.stack.now_s:
+            self.stack.send_pose(self.late.pop(0)[1])
+        self.requests += [2] * (self.stack.now_s > self.interrupt_s)
+
+    def now_s(self):
+        return clock.to_system(self.stack.now_s)
+
+    def view(self):
+        return replace(self.stack.view(), time_s=self.now_s())
+
+    def state(self):
+        measured = self.stack.controller.report.measured
+        return SimpleNamespace(position=measured.position, reference=self.view().position)
+
+    def status(self, _):
+        status = self.stack.controller.report.status()
+        return Status(status.state, status.values | RefusalLog().values())
+
+    def wait(self, condition, *_):
+        assert condition()
+
+    def call(self, _, request):
+        self.stack.controller.configure(
+            self.stack.now_s, mode=request.parameters[0].value.string_value
+        )
+        return SimpleNamespace(result=SimpleNamespace(successful=True, reason=""))
+
+    def create_publisher(self, _, name, __):
+        (topic,) = (topic for topic in topics.TOPICS if topic.name == name)
+        return SimpleNamespace(
+            publish=partial(self.publish, topic), get_subscription_count=lambda: 1
+        )
+
+
+@pytest.fixture
+def replayed(tmp_path, monkeypatch):
+    """Record what `act(session)` does, and replay it on `stack`, with Ctrl+C after a time."""
+
+    def play(act, stack, interrupt_s=np.inf):
+        with session(tmp_path / "run.mcap") as running:
+            act(running)
+        link = StackLink(stack)
+        link.interrupt_s = stack.now_s + interrupt_s
+        monkeypatch.setattr("so106_ros.client.arm.Link", lambda *_: link)
+        monkeypatch.setattr("so106_lab.tap.Tap", lambda *_: link)
+        monkeypatch.setattr("so106_lab.recording.player.time", link)
+        monkeypatch.setattr(replay, "stop_requests", lambda: nullcontext(link.requests))
+        with pytest.raises(KeyboardInterrupt) if interrupt_s < np.inf else nullcontext():
+            call(replay, tmp_path / "run.mcap", "--from-here")
+        link.sleep(0.4)
+
+    return play
+
+
+def at_home(mode="position"):
+    stack = Stack(scene=Scene(start=tuple(HOME)))
+    stack.controller.configure(stack.now_s, mode=mode)
+    return stack
+
+
+def send(running, topic, data):
+    running.recorder.add(topic, data)
+    deliver(running.stack, topic, data)
+    running.run(0.05)
+
+
+def slow_turn(running):
+    """The pan and the jaws, for 4 s."""
+    first = running.stack.view().position
+    opening_m = 0.0 if first[6] > 0.03 else 0.06
+    rows = np.linspace(first, [first[0] + 0.8, *first[1:6], opening_m], 41)
+    chunk = Chunk(running.stack.now_s, FIGURES.names, np.arange(41) / 10, rows)
+    send(running, topics.JOINT_TRAJECTORY, encode_chunk(chunk))
+
+
+@pytest.mark.parametrize("how", ["Ctrl+C", "stop", "grab"])
+def test_a_replay_brakes_the_jaws_too_and_leaves_out_what_was_refused(replayed, how):
+    def act(running):
+        controller = running.stack.controller
+        slow_turn(running)
+        if how != "Ctrl+C":
+            halt = controller.stop if how == "stop" else partial(controller.grab, True)
+            halt(running.stack.now_s)
+            running.run(0.05)
+            running.joints([-1.0], NAMES[:1])
+
+    stack = at_home()
+    first = stack.view().position
+    replayed(act, stack, 0.1 if how == "Ctrl+C" else np.inf)
+    stack.run(0.2)
+    assert not stack.controller.report.braking
+    assert stack.view().position[0] == pytest.approx(first[0], abs=0.05)
+    assert stack.view().position[6] == pytest.approx(first[6], abs=0.003)
+
+
+def test_a_goal_that_is_taken_only_after_ctrl_c_is_braked_too(replayed):
+    goal = encode_pose(None, Kinematics().fk(HOME + np.eye(6)[0]))
+    stack = at_home()
+    replayed(lambda running: running.recorder.add(topics.TARGET_POSE, goal), stack, 0.05)
+    stack.run(0.5)
+    assert stack.view().position[:6] == pytest.approx(HOME, abs=0.1)
+
+
+def test_an_interrupted_replay_keeps_a_gentle_grip(replayed):
+    stack = at_home()
+    stack.send_joints({"gripper": 0.015})
+    stack.run(0.5)
+    stack.backend.plant.block_jaws(0.012)
+    gentle = encode_joints(None, ["gripper"], [0.0], effort=[10.0])
+    replayed(lambda running: send(running, topics.TARGET_JOINT, gentle), stack, 0.4)
+    assert stack.controller.report.status().values["gripper"] == "grasped"
+    assert stack.backend.plant.effort[6] == pytest.approx(-10.0, abs=2.0)
+
+
+@pytest.mark.parametrize(
+    ("mode", "interrupt_s"), [("position", 0.2), ("impedance", 0.2), ("impedance", np.inf)]
+)
+def test_a_replay_leaves_no_mode_spring_or_push_behind(replayed, mode, interrupt_s):
+    def act(running):
+        running.stack.controller.configure(running.stack.now_s, mode="impedance")
+        running.run(0.05)
+        spring = topics.TARGET_STIFFNESS.type(data=[100.0] * 3 + [4.0] * 3)
+        send(running, topics.TARGET_STIFFNESS, serialize_message(spring))
+        send(running, topics.TARGET_WRENCH, encode_vector(None, [0, 0, 6.0, 0, 0, 0]))
+
+    stack = at_home(mode)
+    before, report = stack.view().schema, stack.controller.report
+    replayed(act, stack, interrupt_s)
+    assert (stack.view().schema.mode, stack.view().schema.stiffness) == (mode, before.stiffness)
+    commanded = Kinematics().fk(stack.view().position[:6])
+    assert report.state == "holding"
+    assert report.tool_pose()[2, 3] == pytest.approx(commanded[2, 3], abs=0.008)
+
+
+def test_a_replay_changes_nothing_on_a_stopped_arm(replayed):
+    def act(running):
+        running.stack.controller.configure(running.stack.now_s, mode="freedrive")
+        running.run(0.05)
+        running.joints([0.01], ["gripper"])
+
+    stack = at_home("impedance")
+    stack.controller.stop(stack.now_s)
+    with pytest.raises(So106Error, match="stopped"):
+        replayed(act, stack)
+    assert stack.view().schema.mode == "impedance"
+
+
+def test_a_recorder_that_hears_no_arm_spoils_no_file(eventful, tmp_path, monkeypatch):
+    arrivals, node = [], SimpleNamespace(get_namespace=lambda: "/")
+    tap = SimpleNamespace(node=node, take=lambda: arrivals[:], close=lambda: None)
+    monkeypatch.setattr("so106_lab.tap.Tap", lambda *_: tap)
+    monkeypatch.setattr(record, "_PATIENCE_S", 0.0)
+    old, new = tmp_path / "old.mcap", tmp_path / "new.mcap"
+    shutil.copy(eventful, old)
+    for arguments in ([old, "--overwrite"], [new]):
+        with pytest.raises(So106Error, match="no arm was heard"):
+            call(record, *arguments, "--duration", 0.1)
+    assert old.read_bytes() == eventful.read_bytes()
+
+    arrivals.append(Arrival(1, 1, topics.ACTION_SCHEMA, encode_json(at_home().view().schema)))
+    for arguments in ([old, "--overwrite"], [new]):
+        call(record, *arguments, "--duration", 0.1)
+        recording = Recording(arguments[0])
+        assert list(recording.entries(["action_schema"])) and not recording.cut

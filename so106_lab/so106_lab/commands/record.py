@@ -7,16 +7,23 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 import sys
 import time
+from collections import deque
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from so106_description.errors import So106Error
 from so106_lab.commands.options import add_namespace, number_between, stop_requests
 
+if TYPE_CHECKING:
+    from so106_lab.tap import Arrival, Tap
+
 _FLUSH_S = 0.4
 _PATIENCE_S = 5.0
+_MAX_EARLY = 10_000  # Messages kept from before the arm is heard.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,43 +42,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_namespace(parser)
 
 
+def _await_arm(tap: Tap, requests: list[int], patient: bool) -> list[Arrival]:
+    """Return what has arrived by the time the arm's schema does, or raise `So106Error`."""
+    from so106_lab.tap import POLL_S
+    from so106_ros import topics
+
+    where = f"namespace {tap.node.get_namespace()}"
+    early: deque[Arrival] = deque(maxlen=_MAX_EARLY)
+    complain_s = time.monotonic() + _PATIENCE_S
+    while True:
+        time.sleep(POLL_S)
+        arrivals = tap.take()
+        if any(arrival.topic is topics.ACTION_SCHEMA for arrival in arrivals):
+            return [*early, *arrivals]
+        early.extend(arrivals)
+        late = time.monotonic() > complain_s
+        if late:
+            complain_s = math.inf
+            print(f"Waiting for an arm in {where}.", file=sys.stderr)
+        if requests or (late and not patient):
+            raise So106Error(f"no arm was heard in {where}: start one with `so106 up`")
+
+
 def run(args: argparse.Namespace) -> int:
     from so106_lab.recording.writer import RecordingWriter
     from so106_lab.tap import POLL_S, Tap
     from so106_ros import topics
 
-    path = Path(args.file).expanduser()
+    path = Path(os.path.expanduser(args.file))
     if path.is_file() and path.stat().st_size and not args.overwrite:
         raise So106Error(f"{path} exists: choose another name, or pass --overwrite")
     left_out = () if args.servo else (topics.SERVO_COMMAND, topics.SERVO_STATE)
     wanted = [t for t in topics.TOPICS if t.role != "internal" and t not in left_out]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        stop_requests() as requests,
-        closing(Tap("record", args.namespace, wanted)) as tap,
-        open(path, "wb") as file,
-        closing(RecordingWriter(file, args.namespace)) as writer,
-    ):
-        where = f"namespace {tap.node.get_namespace()}"
-        flush_s, complain_s, heard_s = 0.0, time.monotonic() + _PATIENCE_S, math.inf
-        last_round = False
-        while not last_round:
-            time.sleep(POLL_S)
-            now_s = time.monotonic()
-            last_round = bool(requests) or now_s - heard_s > args.duration
-            for received_ns, sent_ns, topic, data in tap.take():
-                writer.add(topic, data, received_ns, sent_ns)
-                if topic is topics.ACTION_SCHEMA and heard_s == math.inf:
-                    heard_s, complain_s = now_s, math.inf
-                    print(f"Recording to {path}. Ctrl+C ends it.", flush=True)
-            if now_s > flush_s:
-                flush_s = now_s + _FLUSH_S
-                writer.flush()
-            if now_s > complain_s:
-                complain_s = math.inf
-                last_round |= args.duration < math.inf
-                print(f"Waiting for an arm in {where}.", file=sys.stderr)
-    if heard_s == math.inf:
-        raise So106Error(f"no arm was heard in {where}: start one with `so106 up`")
+    open(path, "ab").close()  # Find out now if it cannot be written. It is replaced only later.
+    with stop_requests() as requests, closing(Tap("record", args.namespace, wanted)) as tap:
+        arrivals = _await_arm(tap, requests, patient=args.duration == math.inf)
+        heard_s, flush_s = time.monotonic(), 0.0
+        with open(path, "wb") as file, closing(RecordingWriter(file, args.namespace)) as writer:
+            print(f"Recording to {path}. Ctrl+C ends it.", flush=True)
+            last_round = False
+            while not last_round:
+                time.sleep(POLL_S)
+                now_s = time.monotonic()
+                last_round = bool(requests) or now_s - heard_s > args.duration
+                for received_ns, sent_ns, topic, data in arrivals + tap.take():
+                    writer.add(topic, data, received_ns, sent_ns)
+                arrivals = []
+                if now_s > flush_s:
+                    flush_s = now_s + _FLUSH_S
+                    writer.flush()
     print(f"Wrote {writer.count} messages, {now_s - heard_s:.1f} s, to {path}.")
     return 0

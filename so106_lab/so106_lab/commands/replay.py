@@ -1,7 +1,8 @@
 """Send a recording's targets to a running arm again, at their own pace.
 
 The planner first takes the arm to where the recording began. The controller's mode follows the
-recording; its gains, its speed and the scene stay as they are now. Ctrl+C brakes the arm.
+recording, and is put back at the end. Its gains, its speed and the scene stay as they are now.
+Ctrl+C brakes the arm.
 """
 
 from __future__ import annotations
@@ -19,7 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--from-here", action="store_true", help="Do not go to the recording's start first"
     )
-    parser.add_argument("--arm", metavar="NAME", help="Which namespace, if the file holds several")
+    parser.add_argument(
+        "--arm",
+        metavar="NAME",
+        help="Which namespace to read, if the file holds several. --namespace is the arm to move",
+    )
     add_namespace(parser)
 
 
@@ -40,8 +45,8 @@ def run(args: argparse.Namespace) -> int:
         Arm(args.namespace) as arm,
         closing(Tap("replay", args.namespace)) as tap,
         stop_requests() as requests,
+        closing(Player(script, arm, tap, lambda: requests)) as player,
     ):
-        player = Player(script, arm, tap, lambda: requests)
         if not args.from_here:
             print("Going to the start.", flush=True)
             player.go_to_start()

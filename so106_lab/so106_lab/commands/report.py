@@ -7,10 +7,13 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 from pathlib import Path
 
 from so106_description.errors import So106Error
 from so106_lab.commands.options import number_between
+
+_PAGE_MARK, _JSON_MARK = b'name="so106-report-version"', b'"verdict"'  # Near a report's top.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--arm", metavar="NAME", help="Which namespace, if the file holds several")
 
 
+def _check_replaceable(path: Path, mark: bytes, option: str) -> None:
+    """A name that the user did not give may be that of their scene or their calibration."""
+    if path.is_file():
+        with open(path, "rb") as file:
+            head = file.read(1000)
+        if head and mark not in head:
+            raise So106Error(f"{path} exists, and is no report: choose a name with {option}")
+
+
 def run(args: argparse.Namespace) -> int:
     from so106_description.documents import write_atomically
     from so106_lab.recording.reader import Recording
@@ -38,13 +50,17 @@ def run(args: argparse.Namespace) -> int:
     from so106_lab.report.timeline import build_timeline
 
     recording = Recording(args.file, args.arm)
-    page = Path(args.out or recording.path.with_suffix(".html")).expanduser()
+    page = Path(os.path.expanduser(args.out or recording.path.with_suffix(".html")))
     if page.is_dir():
         raise So106Error(f"{page} is a folder: name the page, such as {page / 'report.html'}")
-    figures = Path(args.json or page.with_suffix(".json")).expanduser()
+    figures = Path(os.path.expanduser(args.json or page.with_suffix(".json")))
     paths = {path.resolve() for path in (recording.path, page, figures)}
     if len(paths) < 3 or ".mcap" in (page.suffix, figures.suffix):
         raise So106Error("the page and the JSON each need a file of their own, not a recording")
+    if not args.out:
+        _check_replaceable(page, _PAGE_MARK, "--out")
+    if not args.json:
+        _check_replaceable(figures, _JSON_MARK, "--json")
 
     contents = load_run(recording)
     timeline = build_timeline(contents)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 
 from so106_description.errors import So106Error
 from so106_description.figures import GRIPPER
+from so106_description.interface.commands import STALE_AFTER_S
 from so106_lab.recording.script import GO_TO, HALTED, HOLD, MODE, Cue, Script, restamped
 from so106_lab.tap import POLL_S, Tap
 from so106_ros import Arm, topics
@@ -17,16 +19,22 @@ from so106_ros.client.link import LISTENER, REPLY_WITHIN_S
 TARGETS = {t.name: t for t in topics.TOPICS if t.role == "in" and t is not topics.OBSTACLES}
 
 _MAX_LATE_S = 0.5
-_QUIET_S = 0.5
+_QUIET_S = 0.5  # Longer than any brake.
+_JAWS_BRAKE_S = 0.1
 
 
 class Player:
-    """Plays one script. Once `cancelled()` is true, or anything fails, the arm brakes."""
+    """Plays one script. Once `cancelled()` is true, or anything fails, the arm brakes.
+
+    Call `close` afterwards, however it has ended.
+    """
 
     def __init__(
         self, script: Script, arm: Arm, tap: Tap, cancelled: Callable[[], object] = bool
     ) -> None:
         self._script, self._arm, self._cancelled = script, arm, cancelled
+        self._found = arm.schema
+        self._goal_sent_s = -math.inf  # The last target to IK or the planner.
         if list(arm.schema.joints) != script.schema.get("joints"):
             raise So106Error(
                 f"the recording's tool is {script.schema.get('tool')!r:.40}, "
@@ -43,6 +51,7 @@ class Player:
                 if time.monotonic() > deadline_s:
                     raise So106Error(f"nothing subscribes to {topic.name}")
                 self._pause(POLL_S)
+        self._pause(0.0)  # A stopped arm is refused before any of its settings is changed.
 
     def go_to_start(self) -> None:
         """Plan to where the recorded arm was. Jaws that hold something stay shut."""
@@ -70,22 +79,57 @@ class Player:
                     )
                 self._act(cue, shift_s)
             self._pause(_QUIET_S)
-            while arm.status().state == "moving":
+            while "moving" in ((status := arm.status()).state, status.values["gripper"]):
                 self._pause(POLL_S)
         except BaseException:
-            arm.hold()
+            self._brake()
+            self._brake_late_goals()
             raise
+
+    def close(self) -> None:
+        """Put back the mode and the spring that the arm had, but never leave it in freedrive."""
+        arm, found = self._arm, self._found
+        if arm.schema.mode != "position":
+            time.sleep(_QUIET_S)  # Or a brake that is still on its way would wait, and act later.
+            arm.configure(mode="position")  # This ends a wrench, and holds the arm where it is.
+        if spring := self._publishers.get(topics.TARGET_STIFFNESS.name):
+            spring.publish(topics.TARGET_STIFFNESS.type(data=list(map(float, found.stiffness))))
+            time.sleep(_QUIET_S)  # It is not acknowledged, so it needs time to arrive.
+        if found.mode == "impedance":
+            arm.configure(mode=found.mode)
+
+    def _brake(self) -> None:
+        """As a stop does, without the latch. `Arm.hold` alone leaves a wrench and the jaws be."""
+        arm = self._arm
+        arm.hold()
+        if arm.status().state in HALTED:
+            return
+        if arm.schema.mode == "impedance" and (
+            wrench := self._publishers.get(topics.TARGET_WRENCH.name)
+        ):
+            wrench.publish(topics.TARGET_WRENCH.type())
+        if GRIPPER in arm.schema.joints:  # A chunk to their reference keeps a grip and its force.
+            arm.send_chunk({GRIPPER: arm.state.reference[6:]}, times_s=[_JAWS_BRAKE_S])
+
+    def _brake_late_goals(self) -> None:
+        """A target that a busy node takes after the brake is the newer of the two, and wins."""
+        while time.monotonic() < self._goal_sent_s + STALE_AFTER_S:
+            time.sleep(POLL_S)
+            if self._arm.status().values["owner"] in ("ik", "planner"):
+                self._arm.hold()
 
     def _act(self, cue: Cue, shift_s: float) -> None:
         arm = self._arm
         if cue.what == HOLD:
-            arm.hold()
+            self._brake()
         elif cue.what == MODE:
             arm.configure(mode=cue.data.decode())
         elif cue.what == GO_TO:
             (arm.home if cue.data == b"home" else arm.park)(wait=False)
         else:
             self._publishers[cue.what].publish(restamped(cue, shift_s))
+            if LISTENER[TARGETS[cue.what]] != "controller":
+                self._goal_sent_s = time.monotonic()
 
     def _finish(self, motion: Motion) -> None:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -55,7 +56,7 @@ class Recording:
     """
 
     def __init__(self, path: str | Path, namespace: str | None = None) -> None:
-        self.path, self.cut = Path(path).expanduser(), False
+        self.path, self.cut = Path(os.path.expanduser(path)), False
         if self.path.is_dir():
             if len(inside := sorted(self.path.glob("*.mcap"))) != 1:
                 raise So106Error(f"{path} is a folder with {len(inside)} MCAP files: name one file")

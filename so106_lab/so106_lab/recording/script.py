@@ -67,8 +67,10 @@ class _Reader:
             self._take_schema(entry)
         elif entry.topic == "controller/status":
             status = entry.message()
-            self.script.teleoperated |= status_values(status).get("owner") == "teleop"
-            was, self._halted = self._halted, status.message in HALTED
+            values = status_values(status)
+            self.script.teleoperated |= values.get("owner") == "teleop"
+            was = self._halted
+            self._halted = status.message in HALTED or values.get("grabbed") == "True"
             if self._halted and not was and self.script.cues:
                 self._add(Cue(entry.time_s, HOLD))
         elif entry.topic == "planner/status":
@@ -76,7 +78,7 @@ class _Reader:
             before, self._goals = self._goals, values.get("goals")
             if before not in (None, self._goals) and values.get("goal") in ("home", "park"):
                 self._add(Cue(entry.time_s, GO_TO, values["goal"].encode()))
-        elif not self._halted:  # A stopped arm refused its targets, and so must a replay.
+        elif not self._halted:  # A stopped or grabbed arm refused its targets: so must a replay.
             self._add(Cue(entry.time_s, entry.topic, entry.data))
 
     def _take_schema(self, entry: Entry) -> None:

@@ -21,6 +21,7 @@ Mask = NDArray[np.bool_]
 
 NODES = ("controller", "ik", "planner")
 _SAME_CLOCK_S = 0.05
+_IN_FLIGHT_S = 1.0  # For this long after a resume, a refused command may date from the stop.
 
 
 class Phase(NamedTuple):
@@ -92,7 +93,9 @@ class _Statuses:
         if not phases or phases[-1][1:] != phase[1:]:
             phases.append(phase)
         if before is not None and count > before:
-            halted = any(p.state in HALTED for p in self.phases["controller"][-2:])
+            last = self.phases["controller"][-2:]
+            just_changed = bool(last) and entry.time_s - last[-1].time_s < _IN_FLIGHT_S
+            halted = any(p.state in HALTED for p in (last if just_changed else last[-1:]))
             why = values.get("last_refusal", "")
             self.refusals.append(Refused(entry.time_s, node, count - before, why, halted))
 
