@@ -44,7 +44,7 @@ def arm(client):
 
 
 @pytest.fixture
-def run_example(rig, arm, monkeypatch, capsys):
+def run_example(rig, monkeypatch, capsys):
     def run(name):
         monkeypatch.setattr(sys, "argv", [name, rig.options.namespace])
         runpy.run_path(str(EXAMPLES / name), run_name="__main__")
@@ -58,7 +58,7 @@ def slow_pan(arm):
     return arm.send_chunk(np.linspace(HOME, HOME + 2 * PAN, 600), 10)
 
 
-def test_pick_and_place_example(run_example):
+def test_pick_and_place_example(run_example, arm):
     words = run_example("pick_and_place.py").split()
     assert float(words[2]) == pytest.approx(30, abs=2)
     assert words[-1] == "Placed"
@@ -68,11 +68,6 @@ def test_first_move_example(run_example, arm):
     height_m = arm.state.pose[2, 3]
     run_example("first_move.py")
     assert arm.state.pose[2, 3] == pytest.approx(height_m + 0.05, abs=0.006)
-
-
-def test_wiping_example(run_example, rig):
-    rig.call(topics.SIM_RESET)
-    assert 2.0 < float(run_example("wipe_table.py").split()[-2]) < 7.0
 
 
 def test_policy_example(run_example, rig, arm):
@@ -108,6 +103,12 @@ def test_a_straight_move_never_takes_a_detour(rig, arm):
         arm.move_to(pose, straight=True)
     rig.wait(lambda: arm.status().state == "holding", "the brake")
     assert arm.state.reference[5] > 0.0  # The detour ends at −2.8.
+
+
+def test_wiping_example(run_example, rig):
+    """It follows a test that leaves the arm far from home, as a reset is the quickest way back."""
+    rig.call(topics.SIM_RESET)
+    assert 2.0 < float(run_example("wipe_table.py").split()[-2]) < 7.0
 
 
 def test_mistakes_raise_at_the_call_and_move_nothing(arm):
