@@ -21,17 +21,22 @@ def test_the_arm_holds_and_the_node_is_named_and_rejoins(rig, node, how):
         assert outcome.rejoin_moved_rad < 0.03, outcome
 
 
-def test_a_planner_that_wakes_from_a_long_freeze_drops_its_goal(rig):
+def test_a_planner_that_wakes_from_a_long_freeze_drops_its_goal_and_those_sent_meanwhile(rig):
     assert rig.set_parameter("controller", "speed_scale", 0.1).successful
     goal = rig.joints(topics.REFERENCE).position[:6].copy()
     goal[0] = -1.2 if goal[0] > 0 else 1.2
-    rig.publish(topics.GOAL_JOINT, encode_joints(None, load_figures().arm_names, goal))
+    unstamped = encode_joints(None, load_figures().arm_names, goal)
+    rig.publish(topics.GOAL_JOINT, unstamped)
     rig.wait(lambda: rig.status().values["owner"] == "planner", "the planner to take the arm")
     rig.wait(lambda: rig.status(topics.PLANNER_STATUS).state == "moving", "the planner to say so")
     rig.freeze("planner")
     time.sleep(STALE_AFTER_S + 0.2)
+    rig.publish(topics.GOAL_JOINT, unstamped)
     rig.thaw("planner")
+    rig.wait(lambda: "sent while this node stood still" in rig.log("planner"), "a refusal")
     rig.wait(lambda: rig.status(topics.PLANNER_STATUS).state == "idle", "the goal to be dropped")
     rig.wait(lambda: rig.status().state == "holding", "the arm to hold")
     assert abs(rig.joints().position[0] - goal[0]) > 0.3
     assert "any goal is dropped" in rig.log("planner")
+    rig.publish(topics.GOAL_JOINT, unstamped)
+    rig.wait(lambda: rig.status(topics.PLANNER_STATUS).state == "moving", "a new goal to count")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
@@ -130,24 +130,35 @@ def run_paced(node: Node, period_s: float, tick: Tick) -> None:
         time.sleep(max(wake_s - monotonic(), _MIN_SLEEP_S))
 
 
+class _Arrival(NamedTuple):
+    received_ns: int  # System time, as the middleware noted it.
+    sent_ns: int
+    urgent: bool
+    deliver: Callable[[], object]
+
+
 def _take_arrivals(node: Node, requests: _Requests) -> bool:
     """Handle what is waiting, in order of arrival. Return whether a tick should follow at once."""
-    arrivals: list[tuple[int, bool, Callable[[], object]]] = []
+    arrivals: list[_Arrival] = []
     for source in node.subscriptions:
         for _ in range(source.qos_profile.depth):
             taken = source.handle.take_message(source.msg_type, source.raw)
             if taken is None:
                 break
-            handle = partial(source.callback, taken[0])
-            arrivals.append((taken[1]["received_timestamp"], source in node.urgent, handle))
+            message, info = taken
+            times_ns = info["received_timestamp"], info["source_timestamp"]
+            handle = partial(source.callback, message)
+            arrivals.append(_Arrival(*times_ns, source in node.urgent, handle))
     for service in node.services:
         request, header = service.handle.service_take_request(service.srv_type.Request)
         if header is not None:
+            times_ns = header.received_timestamp, header.source_timestamp
             handle = partial(requests.answer, service, request, header)
-            arrivals.append((header.received_timestamp, True, handle))
-    for _, _, deliver in sorted(arrivals, key=lambda arrival: arrival[0]):
-        deliver()
-    return any(urgent for _, urgent, _ in arrivals)
+            arrivals.append(_Arrival(*times_ns, True, handle))
+    for arrival in sorted(arrivals, key=lambda arrival: arrival.received_ns):
+        node.sent_s = clock.from_system(arrival.sent_ns / 1e9)
+        arrival.deliver()
+    return any(arrival.urgent for arrival in arrivals)
 
 
 def run_on_arrival(node: Node, period_s: float, tick: Tick) -> None:

@@ -69,6 +69,7 @@ class Node(rclpy.node.Node):
         super().__init__(name, **options)
         self.running = True  # The loop returns once this is false.
         self.statistics: LoopStatistics | None = None  # Set by the loop when it starts.
+        self.sent_s = math.inf  # When the input in hand was sent. Only `run_on_arrival` sets it.
         self.urgent: list[Any] = []  # Subscriptions and services.
         self.chores: list[Chore] = []
         self.refusals = RefusalLog()

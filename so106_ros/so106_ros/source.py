@@ -2,6 +2,7 @@
 
 import math
 
+from so106_description.errors import Refusal
 from so106_description.interface.commands import STALE_AFTER_S
 from so106_description.interface.view import ControllerView, MotionSource
 from so106_ros.chunks import encode_chunk
@@ -9,13 +10,17 @@ from so106_ros.node import Node, StatusPublisher
 from so106_ros.topics import Topic
 from so106_ros.watch import ControllerWatch, watch_scene
 
+# For so long after a freeze, the middleware may still bring what was sent during it. Without a
+# limit, a sender whose clock is behind would be shut out for good.
+_BACKLOG_S = 10.0
+
 
 class SourceLink:
     """Feeds a core the scene and the controller's view, and publishes its chunks and status.
 
     The first status goes out only once the controller is heard, so it means that commands will be
-    obeyed. A node that wakes from a freeze drops its command: the arm has long been at rest, and
-    someone may have reached in.
+    obeyed. A node that wakes from a freeze drops its command, and those sent meanwhile: the arm has
+    long been at rest, and someone may have reached in.
     """
 
     def __init__(self, node: Node, core: MotionSource, route: Topic, status: Topic) -> None:
@@ -23,20 +28,20 @@ class SourceLink:
         self._core = core
         self._route = node.publisher(route)
         self._status = StatusPublisher(node, status)
-        self._log = node.log
+        self._node = node
         self._started = False
-        self._ticked_s = math.inf
+        self._awake_s, self._woke_s = math.inf, -math.inf
         watch_scene(node, core.set_obstacles)
 
     def view(self, now_s: float) -> ControllerView:
-        """The view to hand to the core with a command. Raises `Refusal` if there is none."""
+        """The view to hand to the core with a command. Raises `Refusal` if it cannot be obeyed."""
+        self._notice_freeze(now_s)
+        if self._node.sent_s < self._woke_s and now_s < self._woke_s + _BACKLOG_S:
+            raise Refusal("it was sent while this node stood still: send it again")
         return self.controller.require(now_s)
 
     def tick(self, now_s: float) -> None:
-        away_s, self._ticked_s = now_s - self._ticked_s, now_s
-        if away_s > STALE_AFTER_S:
-            self._core.let_go()
-            self._log.warning(f"This node stood still for {away_s:.1f} s: any goal is dropped")
+        self._notice_freeze(now_s)
         view = self.controller.view(now_s)
         if view is not None:
             self._started = True
@@ -46,3 +51,10 @@ class SourceLink:
             status = self._core.status()
             if self._status.due(now_s, status.state):
                 self._status.publish(status, now_s)
+
+    def _notice_freeze(self, now_s: float) -> None:
+        away_s, self._awake_s = now_s - self._awake_s, now_s
+        if away_s > STALE_AFTER_S:
+            self._woke_s = now_s
+            self._core.let_go()
+            self._node.log.warning(f"This node stood still for {away_s:.1f} s: any goal is dropped")
