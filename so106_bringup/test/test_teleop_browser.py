@@ -159,6 +159,14 @@ def test_escape_stops_in_mid_drag_and_from_a_text_box(rig, page):
     page.mouse.up()
 
 
+def test_escape_stops_while_the_panel_is_shut(rig, page):
+    page.get_by_role("button", name=re.compile("Collapse|Minimize")).first.click()
+    page.get_by_role("button", name="Stop").wait_for(state="hidden")
+    page.keyboard.press("Escape")
+    rig.wait(lambda: rig.status().state == "stopped", "the stop")
+    page.get_by_role("button", name="Expand").first.click()
+
+
 def test_an_obstacles_name_stays_text(rig, page):
     name = "<img src=x onerror=hit=1>"
     ahead = KINEMATICS.fk(START) @ [0, 0, 0.06, 1]

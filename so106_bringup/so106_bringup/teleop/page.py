@@ -84,6 +84,7 @@ class Page:
         stop.on_hold(self._on_stop)  # As the button goes down. A click needs it to come up again.
         stop.on_click(self._on_stop)
         gui.add_html(STOP_KEY_HTML)
+        gui.add_command("Stop", hotkey="escape").on_trigger(self._on_stop)  # With the panel shut.
         gui.add_button("Resume", color="gray").on_click(self._queue(lambda _: core.resume()))
         self._status = gui.add_html("")
         self._live: Any = gui.add_checkbox(
