@@ -26,6 +26,8 @@ _POLL_SPACING_S = 0.25e-3  # A paced loop looks at one slow input for each so mu
 _SLOW_RESERVE_S = 0.6e-3  # No slow input is begun this close to the next tick,
 _MAX_PASSED_OVER = 3  # unless so many ticks in a row have had no time for one.
 _MIN_SLEEP_S = 20e-6  # An overloaded real-time loop must still let others run.
+_PROMPT_SPACING_S = 0.01  # Arrivals start ticks no closer than this on average,
+_PROMPT_BURST = 5  # though so many may come at once.
 
 
 class _Requests:
@@ -165,7 +167,8 @@ def run_on_arrival(node: Node, period_s: float, tick: Tick) -> None:
     """Sleep until something arrives, until the node is told to end.
 
     `tick(now_s)` is called at once after an urgent message or any request, and else every
-    `period_s`. A flood is handled in batches, with one tick after each.
+    `period_s`. A flood is handled in batches, 100 a second, so that it leaves the cores to the
+    paced loops.
     """
     requests = _Requests(node)
     subscriptions = [source.handle for source in node.subscriptions]
@@ -173,7 +176,7 @@ def run_on_arrival(node: Node, period_s: float, tick: Tick) -> None:
     context: Any = node.context.handle
     waiter = rclpy_implementation.WaitSet(len(subscriptions), 0, 0, 0, len(services), 0, context)
     statistics = _begin(node, period_s)
-    due_s = clock.now()
+    due_s = rested_s = clock.now()
     try:
         while node.running:
             waiter.clear_entities()
@@ -196,6 +199,10 @@ def run_on_arrival(node: Node, period_s: float, tick: Tick) -> None:
             requests.reply()
             for chore in node.chores:
                 chore.run_if_due()
+            if prompted:
+                rested_s = max(rested_s, now_s - _PROMPT_BURST * _PROMPT_SPACING_S)
+                rested_s += _PROMPT_SPACING_S
+                time.sleep(max(rested_s - clock.now(), 0.0))
     finally:
         waiter.destroy_when_not_in_use()
 
