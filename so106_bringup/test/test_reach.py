@@ -65,5 +65,5 @@ def test_stop_works_in_a_flood_and_the_logs_stay_short(rig):
         assert (
             rig.log(node).count("Refused") - lines[node] <= BURST_LINES + clock.now() - start_s + 1
         )
-    assert rig.call(topics.RESUME).success
+    assert rig.call(topics.RESUME).success  # What is still queued must not outrun the next pose.
     assert reach(rig, reachable_poses(1)[0]).settled

@@ -101,7 +101,12 @@ class ControllerNode:
         node.subscribe_message(topics.TELEOP_GRAB, lambda message, at: core.grab(message.data, at))
         watch_scene(node, lambda obstacles, _: core.set_obstacles(obstacles))
         node.serve(topics.STOP, lambda _, at: core.stop(at), urgent=True)
-        node.serve(topics.RESUME, lambda _, at: core.resume(at))
+        node.serve(topics.RESUME, self._on_resume)
+
+    def _on_resume(self, *_: object) -> None:
+        # A zero stamp would let a command that is still queued from the stop pass as new.
+        self._node.take_waiting()
+        self._core.resume(clock.now())
 
     def _on_state(self, data: bytes, now_s: float) -> None:
         if self._report.has_backend:

@@ -146,6 +146,14 @@ class Node(rclpy.node.Node):
 
         self.subscribe(topic, decode, urgent=urgent)
 
+    def take_waiting(self) -> None:
+        """Handle every message that has arrived, without waiting for its turn in the loop."""
+        for subscription in self.subscriptions:
+            take = message_taker(subscription)
+            for _ in range(subscription.qos_profile.depth):
+                if not take():
+                    break
+
     def serve(
         self, service: Service, handler: Callable[[Any, float], str | None], *, urgent: bool = False
     ) -> None:
