@@ -1,5 +1,7 @@
 """The actions, driven by rclpy's stock client. Skipped where control_msgs is not installed."""
 
+import threading
+
 import numpy as np
 import pytest
 import rclpy
@@ -10,6 +12,7 @@ from rclpy.executors import SingleThreadedExecutor
 from trajectory_msgs.msg import JointTrajectoryPoint
 
 from so106_description.figures import load_figures
+from so106_description.interface.commands import STALE_AFTER_S
 from so106_ros import Arm
 
 action = pytest.importorskip("control_msgs.action")
@@ -134,6 +137,25 @@ def test_a_new_goal_preempts(ready):
     status, result = caller.result(first)
     assert (status, result.error_code) == (ABORTED, result.INVALID_GOAL)
     assert arm.state.position[0] == pytest.approx(-0.1, abs=0.03)
+
+
+def test_a_goal_for_the_gripper_alone_brakes_the_goal_that_it_preempts(ready):
+    rig, arm, caller = ready
+    assert rig.set_parameter("actions", "allow_partial_joints_goal", True).successful
+    first = caller.send(FOLLOW, move(HOME + 2 * PAN, 100.0, at_rest=False))
+    rig.wait(lambda: arm.status().state == "moving", "the arm to set off")
+    assert caller.run(FOLLOW, move(np.array([0.03]), 0.8, ["gripper"], False))[0] == SUCCEEDED
+    assert caller.result(first)[0] == ABORTED
+    rig.wait(lambda: arm.status().state == "holding", "the brake")
+    assert rig.set_parameter("actions", "allow_partial_joints_goal", False).successful
+
+
+def test_a_goal_that_was_sent_during_a_freeze_is_rejected(ready):
+    rig, _, caller = ready
+    rig.freeze("actions")
+    threading.Timer(STALE_AFTER_S + 0.2, rig.thaw, ["actions"]).start()
+    assert not caller.send(FOLLOW, move(HOME + PAN, 1.0)).accepted
+    rig.wait(lambda: caller.send(FOLLOW, move(HOME, 0.1)).accepted, "a new goal to be accepted")
 
 
 def test_a_goal_that_is_too_fast_violates_its_path_tolerance_and_holds(ready):

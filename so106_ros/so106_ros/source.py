@@ -1,10 +1,8 @@
 """The part that the IK and planner nodes share: from a `MotionSource` to the controller."""
 
-import math
-
 from so106_description.errors import Refusal
-from so106_description.interface.commands import STALE_AFTER_S
 from so106_description.interface.view import ControllerView, MotionSource
+from so106_description.interface.waking import WakeWatch
 from so106_ros.chunks import encode_chunk
 from so106_ros.node import Node, StatusPublisher
 from so106_ros.topics import Topic
@@ -30,13 +28,13 @@ class SourceLink:
         self._status = StatusPublisher(node, status)
         self._node = node
         self._started = False
-        self._awake_s, self._woke_s = math.inf, -math.inf
+        self._wake = WakeWatch()
         watch_scene(node, core.set_obstacles)
 
     def view(self, now_s: float) -> ControllerView:
         """The view to hand to the core with a command. Raises `Refusal` if it cannot be obeyed."""
         self._notice_freeze(now_s)
-        if self._node.sent_s < self._woke_s and now_s < self._woke_s + _BACKLOG_S:
+        if self._wake.waking(now_s, _BACKLOG_S) and self._node.sent_s < self._wake.woke_s:
             raise Refusal("it was sent while this node stood still: send it again")
         return self.controller.require(now_s)
 
@@ -53,8 +51,6 @@ class SourceLink:
                 self._status.publish(status, now_s)
 
     def _notice_freeze(self, now_s: float) -> None:
-        away_s, self._awake_s = now_s - self._awake_s, now_s
-        if away_s > STALE_AFTER_S:
-            self._woke_s = now_s
+        if away_s := self._wake.notice(now_s):
             self._core.let_go()
             self._node.log.warning(f"This node stood still for {away_s:.1f} s: any goal is dropped")

@@ -8,7 +8,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from so106_bringup.actions.server import Run, Server
+from so106_bringup.actions.server import PREEMPTED, Run, Server
 from so106_bringup.actions.trajectory_goal import Rules
 from so106_description.errors import Refusal, So106Error
 from so106_ros.client import Arm
@@ -52,7 +52,8 @@ def run(node: Node) -> None:
     with Arm(node.get_namespace(), timeout_s=math.inf) as arm:
 
         def follow(goal: Any) -> Run:
-            return TrajectoryRun(arm, settings.rules, node.log.warning, goal)
+            preempt = partial(servers[0].abort, PREEMPTED)
+            return TrajectoryRun(arm, settings.rules, node.log.warning, preempt, goal)
 
         def grip(kind: type[GripperRun], goal: Any) -> Run:
             return kind(arm, settings.allow_stalling, goal)
@@ -69,9 +70,9 @@ def run(node: Node) -> None:
                 )
             ]
 
-        def tick(_: float) -> None:
+        def tick(now_s: float) -> None:
             for server in servers:
-                server.tick()
+                server.tick(now_s)
 
         run_with_executor(node, PERIOD_S, tick)
         for server in servers:

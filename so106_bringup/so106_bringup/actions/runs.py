@@ -32,9 +32,16 @@ def _message(kind: Any, time_s: float) -> Any:
 
 
 class TrajectoryRun(Run):
-    """A FollowJointTrajectory goal."""
+    """A FollowJointTrajectory goal. `preempt` ends and brakes the one before it."""
 
-    def __init__(self, arm: Arm, rules: Rules, warn: Callable[[str], object], goal: Any) -> None:
+    def __init__(
+        self,
+        arm: Arm,
+        rules: Rules,
+        warn: Callable[[str], object],
+        preempt: Callable[[], object],
+        goal: Any,
+    ) -> None:
         if goal.multi_dof_trajectory.points:
             raise Refusal("multi_dof_trajectory is not supported: publish on pose_trajectory")
         trajectory, state, now_s = goal.trajectory, arm.state, arm.now_s()
@@ -61,6 +68,8 @@ class TrajectoryRun(Run):
         self._arm, self._start_s = arm, request.stamp_s
         chunk = self._goal.chunk
         assert chunk.velocities is not None
+        if chunk.names == (GRIPPER,):  # Any other chunk takes the arm from the last goal by itself.
+            preempt()
         self.motion = arm.send_chunk(
             dict(zip(chunk.names, chunk.positions.T, strict=True)),
             times_s=chunk.times_s,

@@ -10,9 +10,13 @@ from typing import Any
 from rclpy.action.server import ActionServer, CancelResponse, GoalResponse
 from rclpy.task import Future
 
-from so106_description.errors import So106Error
+from so106_description.errors import Refusal, So106Error
+from so106_description.interface.waking import WakeWatch
+from so106_ros import clock
 from so106_ros.client import Motion
 from so106_ros.node import Node
+
+PREEMPTED = "a new goal took over"
 
 
 class Run(ABC):
@@ -44,6 +48,7 @@ class Server:
         self._accepted: Run | None = None
         self._active: _Active | None = None
         self._results: dict[bytes, Any] = {}
+        self._wake = WakeWatch()
         self._server = ActionServer(
             node,
             action,
@@ -54,7 +59,8 @@ class Server:
             cancel_callback=lambda _: CancelResponse.ACCEPT,
         )
 
-    def tick(self) -> None:
+    def tick(self, now_s: float) -> None:
+        self._wake.notice(now_s)
         if not (active := self._active):
             return
         if active.handle.is_cancel_requested:
@@ -88,7 +94,10 @@ class Server:
         active.result.set_result(result)
 
     def _on_goal(self, goal: Any) -> Any:
+        self._wake.notice(now_s := clock.now())
         try:
+            if self._wake.waking(now_s):
+                raise Refusal("it may have been sent while this node stood still: send it again")
             self._accepted = self._begin(goal)
         except So106Error as error:
             self._node.refuse(self._name, error)
@@ -98,7 +107,7 @@ class Server:
     def _on_accepted(self, handle: Any) -> None:
         assert self._accepted is not None
         if self._active:  # The new goal has the arm already, so there is nothing to brake.
-            self._finish(False, self._active.run.cut_short("a new goal took over"))
+            self._finish(False, self._active.run.cut_short(PREEMPTED))
         self._active = _Active(self._accepted, handle)
         self._results[bytes(handle.goal_id.uuid)] = self._active.result
         handle.execute()

@@ -19,6 +19,7 @@ from so106_description.interface.checks import check_positions, joint_indices
 from so106_description.interface.commands import STALE_AFTER_S, Chunk, JointTarget, Owner
 from so106_description.interface.status import Status
 from so106_description.interface.view import ControllerView
+from so106_description.interface.waking import WakeWatch
 from so106_description.scene import Obstacle, Scene
 from so106_ik import Kinematics
 from so106_ik.poses import checked_pose, gaps
@@ -30,7 +31,6 @@ HEARTBEAT_PERIOD_S = 0.05
 ABANDONED_AFTER_S = 30.0
 TAKE_OVER_AFTER_S = 1.0  # Another person may grab a handle that has been still for so long.
 NOTICE_S = 5.0
-WAKING_S = 1.0  # For so long after a freeze, input may be a backlog of clicks made during it.
 JOG_SPEED_RAD_S = 0.6  # A slider jumps at a click, or at each digit typed.
 JOG_LABEL = "slider"
 
@@ -86,7 +86,7 @@ class Teleop:
         self._orders: list[Order] = []
         self._next_move: tuple[Order, float] | None = None
         self._notice, self._notice_s = "", -math.inf
-        self._observed_s, self._woke_s, self._beat_s = math.inf, -math.inf, -math.inf
+        self._wake, self._beat_s = WakeWatch(), -math.inf
         self._judged: object = None
 
     def warm_up(self) -> None:
@@ -203,11 +203,10 @@ class Teleop:
 
     def observe(self, now_s: float, view: ControllerView | None) -> None:
         """Take in the controller, or its silence, and end a drag that must not go on."""
-        if now_s - self._observed_s > STALE_AFTER_S:
-            self._woke_s = now_s
+        if self._wake.notice(now_s):
             self.notify("teleoperation stood still: all clicks but Stop were dropped", now_s)
-        self._observed_s, self._view, drag = now_s, view, self._drag
-        if now_s - self._woke_s < WAKING_S:
+        self._view, drag = view, self._drag
+        if self._wake.waking(now_s):
             self.let_go()
             self._orders = [order for order in self._orders if order is _STOP]
         elif view is None:

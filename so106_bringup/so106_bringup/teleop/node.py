@@ -64,7 +64,7 @@ class _Wiring:
             self._page.show(now_s)
 
     def leave(self) -> None:
-        """Brake a move of ours and let go, so that nothing runs on with nobody to stop it."""
+        """Brake a drag and let go. A slider's move and a plan end by themselves."""
         self._core.let_go()
         self._command(clock.now())
         self._node.take_leave()
