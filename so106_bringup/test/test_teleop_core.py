@@ -276,7 +276,8 @@ def test_of_what_was_clicked_during_a_freeze_only_a_stop_counts(desk):
     assert click_all(woke_s) == [Call("stop")]
     assert click_all(woke_s + 0.1) == []  # The page's threads wake too, and bring their backlog.
     assert "stood still" in core.notice(woke_s + 0.1)
-    assert len(click_all(woke_s + 1.1)) == 3
+    assert not any(click_all(woke_s + later_s) for later_s in (1.5, 3.0, 4.5))  # DDS resends late.
+    assert len(click_all(woke_s + 5.1)) == 3
 
 
 def test_a_silent_controller_ends_the_drag(desk):

@@ -4,7 +4,8 @@ import math
 
 from so106_description.interface.commands import STALE_AFTER_S
 
-WAKING_S = 1.0  # For so long after a freeze, input that has no send time may date from it.
+# For so long after a freeze, input may date from it: Fast DDS offers a missed message every 3 s.
+WAKING_S = 5.0
 
 
 class WakeWatch:
