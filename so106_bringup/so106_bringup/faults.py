@@ -69,7 +69,10 @@ def _go(rig: Rig, node: str, q: Array) -> None:
                 rig.call(topics.RESUME)
             _command(rig, node, q)
         near = np.abs(rig.joints(topics.SERVO_STATE).position[:6] - q).max() < 0.02
-        return bool(near) and rig.status().state == "holding"
+        # A command that is still on its way would displace the next one.
+        status = rig.status(topics.IK_STATUS if node == "ik" else topics.PLANNER_STATUS)
+        taken = float(status.values["goal_since_s"]) >= asked_s
+        return bool(near) and taken and rig.status().state == "holding"
 
     rig.wait(there, f"the arm to obey {node}")
 
