@@ -59,20 +59,22 @@ def _command(rig: Rig, node: str, q: Array) -> None:
 
 def _go(rig: Rig, node: str, q: Array) -> None:
     """Get there, resuming and asking again as a user would while the nodes find each other."""
-    asked_s = -np.inf
+    asked_s, reporter = -np.inf, topics.IK_STATUS if node == "ik" else topics.PLANNER_STATUS
 
     def there() -> bool:
         nonlocal asked_s
-        if clock.now() > asked_s + 1.0 and rig.status().state != "moving":
+        # A command that is still on its way would displace the next one.
+        taken = -np.inf < asked_s <= float(rig.status(reporter).values["goal_since_s"])
+        near = np.abs(rig.joints(topics.SERVO_STATE).position[:6] - q).max() < 0.02
+        state = rig.status().state
+        if near and taken and state == "holding":
+            return True
+        if clock.now() > asked_s + 1.0 and state != "moving":
             asked_s = clock.now()
             if not obeys(rig):
                 rig.call(topics.RESUME)
             _command(rig, node, q)
-        near = np.abs(rig.joints(topics.SERVO_STATE).position[:6] - q).max() < 0.02
-        # A command that is still on its way would displace the next one.
-        status = rig.status(topics.IK_STATUS if node == "ik" else topics.PLANNER_STATUS)
-        taken = float(status.values["goal_since_s"]) >= asked_s
-        return bool(near) and taken and rig.status().state == "holding"
+        return False
 
     rig.wait(there, f"the arm to obey {node}")
 
