@@ -41,7 +41,7 @@ def wait_for_nodes(probe: Probe, names: Sequence[str], timeout_s: float = START_
             f"node {name} to start",
             timeout_s,
         )
-    probe.wait(lambda: all(statuses), "the controller to hear its back end", timeout_s)
+    probe.wait(lambda: all(statuses), "the nodes to hear each other", timeout_s)
 
 
 def obeys(probe: Probe) -> bool:
@@ -68,6 +68,9 @@ class Rig(Probe):
         options.check()
         keep_discovery_local()
         self.options = options
+        if only and "scene" not in only:
+            given = parameters or {}
+            parameters = {name: {"await_scene": False, **given.get(name, {})} for name in only}
         self.processes = NodeProcesses(options, parameters, logs)
         self._logs = logs
         super().__init__(options.absolute_namespace, self.processes.check)

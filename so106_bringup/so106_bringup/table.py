@@ -90,10 +90,12 @@ class Options:
     def parameters(self, node: NodeRow) -> dict[str, str | bool]:
         """The node's parameters that differ from their defaults."""
         given = {name: getattr(self, name) for name in node.options}
+        if node.moves_arm:
+            given["await_scene"] = True
         return {
             name: os.path.expanduser(value) if isinstance(value, str) else value
             for name, value in given.items()
-            if value != getattr(Options, name)
+            if value != getattr(Options, name, None)
         }
 
     def environment(self, node: NodeRow) -> dict[str, str]:
@@ -109,6 +111,7 @@ class NodeRow:
     name: str
     module: str
     options: tuple[str, ...]  # The fields of Options that it takes as parameters.
+    moves_arm: bool = False
 
     @property
     def package(self) -> str:
@@ -125,10 +128,10 @@ NODES = (
         "so106_control.feetech.node",
         (*_ARM, "realtime", "port", "calibration", "trust_calibration"),
     ),
-    NodeRow("controller", "so106_control.node", (*_ARM, "realtime")),
-    NodeRow("ik", "so106_ik.node", _ARM),
-    NodeRow("planner", "so106_planner.node", _ARM),
+    NodeRow("controller", "so106_control.node", (*_ARM, "realtime"), moves_arm=True),
+    NodeRow("ik", "so106_ik.node", _ARM, moves_arm=True),
+    NodeRow("planner", "so106_planner.node", _ARM, moves_arm=True),
     NodeRow("scene", "so106_planner.scene_node", (*_ARM, "scene")),
-    NodeRow("teleop", "so106_bringup.teleop.node", (*_ARM, "teleop_address")),
+    NodeRow("teleop", "so106_bringup.teleop.node", (*_ARM, "teleop_address"), moves_arm=True),
     NodeRow("actions", "so106_bringup.actions.node", _ARM),
 )

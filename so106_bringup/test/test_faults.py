@@ -5,6 +5,7 @@ import time
 import pytest
 
 from so106_bringup.faults import strike
+from so106_bringup.rig import START_TIMEOUT_S
 from so106_description.figures import load_figures
 from so106_description.interface.commands import STALE_AFTER_S
 from so106_ros import topics
@@ -40,3 +41,18 @@ def test_a_planner_that_wakes_from_a_long_freeze_drops_its_goal_and_those_sent_m
     assert "any goal is dropped" in rig.log("planner")
     rig.publish(topics.GOAL_JOINT, unstamped)
     rig.wait(lambda: rig.status(topics.PLANNER_STATUS).state == "moving", "a new goal to count")
+
+
+def test_a_planner_that_starts_without_the_scene_refuses_goals_until_it_comes(rig):
+    rig.kill("scene")
+    rig.kill("planner")
+    rig.processes.start("planner")
+    goal = encode_joints(None, ["wrist_roll"], [0.1])
+
+    def refused():
+        rig.publish(topics.GOAL_JOINT, goal)
+        return "the scene has not arrived" in rig.log("planner")
+
+    rig.wait(refused, "a refusal", START_TIMEOUT_S)
+    rig.start("scene")
+    rig.wait(lambda: rig.call(topics.HOME).success, "a goal to be taken")

@@ -22,7 +22,7 @@ from so106_ros.node import Node, StatusPublisher
 from so106_ros.process import declare_figures, run_node
 from so106_ros.status import ERROR, OK, WARN, Report
 from so106_ros.text import decode_json, encode_json
-from so106_ros.watch import watch_scene
+from so106_ros.watch import SceneGate
 
 _OUTPUT_PERIOD_S = 0.01
 _BRAKE_ON_EXIT_S = 0.5
@@ -99,7 +99,7 @@ class ControllerNode:
             topics.TARGET_STIFFNESS, lambda message, _: core.target_stiffness(floats(message.data))
         )
         node.subscribe_message(topics.TELEOP_GRAB, lambda message, at: core.grab(message.data, at))
-        watch_scene(node, lambda obstacles, _: core.set_obstacles(obstacles))
+        self._scene = SceneGate(node, lambda obstacles, _: core.set_obstacles(obstacles))
         node.serve(topics.STOP, lambda _, at: core.stop(at), urgent=True)
         node.serve(topics.RESUME, self._on_resume)
 
@@ -109,7 +109,7 @@ class ControllerNode:
         self._core.resume(clock.now())
 
     def _on_state(self, data: bytes, now_s: float) -> None:
-        if self._report.has_backend:
+        if self._report.has_backend and self._scene.open:  # Until then the back end holds the arm.
             self._core.offer_state(decode_servo_state(data, now_s, self._names), now_s)
 
     def _on_chunk(self, source: Owner, data: bytes, now_s: float) -> None:
@@ -169,7 +169,8 @@ class ControllerNode:
     def _diagnose(self) -> list[Report]:
         report = self._report
         if not report.ready:
-            return [Report("control", WARN, "waiting for the back end", {})]
+            awaited = "back end" if self._scene.open else "scene node"
+            return [Report("control", WARN, f"waiting for the {awaited}", {})]
         figures, cause = report.health(), str(report.status().values["fault"])
         level = ERROR if report.state == "fault" else WARN if cause or figures["saturated"] else OK
         return [Report("control", level, cause or report.state, figures)]

@@ -6,7 +6,7 @@ from so106_description.interface.waking import WakeWatch
 from so106_ros.chunks import encode_chunk
 from so106_ros.node import Node, StatusPublisher
 from so106_ros.topics import Topic
-from so106_ros.watch import ControllerWatch, watch_scene
+from so106_ros.watch import ControllerWatch, SceneGate
 
 # For so long after a freeze, the middleware may still bring what was sent during it. Without a
 # limit, a sender whose clock is behind would be shut out for good.
@@ -16,9 +16,9 @@ _BACKLOG_S = 10.0
 class SourceLink:
     """Feeds a core the scene and the controller's view, and publishes its chunks and status.
 
-    The first status goes out only once the controller is heard, so it means that commands will be
-    obeyed. A node that wakes from a freeze drops its command, and those sent meanwhile: the arm has
-    long been at rest, and someone may have reached in.
+    The first status goes out only once the controller and the scene are heard, so it means that
+    commands will be obeyed. A node that wakes from a freeze drops its command, and those sent
+    meanwhile: the arm has long been at rest, and someone may have reached in.
     """
 
     def __init__(self, node: Node, core: MotionSource, route: Topic, status: Topic) -> None:
@@ -29,19 +29,21 @@ class SourceLink:
         self._node = node
         self._started = False
         self._wake = WakeWatch()
-        watch_scene(node, core.set_obstacles)
+        self._scene = SceneGate(node, core.set_obstacles)
 
     def view(self, now_s: float) -> ControllerView:
         """The view to hand to the core with a command. Raises `Refusal` if it cannot be obeyed."""
         self._notice_freeze(now_s)
         if self._wake.waking(now_s, _BACKLOG_S) and self._node.sent_s < self._wake.woke_s:
             raise Refusal("it was sent while this node stood still: send it again")
+        if not self._scene.open:
+            raise Refusal("the scene has not arrived yet: is the scene node running?")
         return self.controller.require(now_s)
 
     def tick(self, now_s: float) -> None:
         self._notice_freeze(now_s)
         view = self.controller.view(now_s)
-        if view is not None:
+        if view is not None and self._scene.open:
             self._started = True
             if chunk := self._core.update(now_s, view):
                 self._route(encode_chunk(chunk))

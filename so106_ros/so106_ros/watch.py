@@ -35,6 +35,26 @@ def watch_scene(node: Node, on_scene: Callable[[tuple[Obstacle, ...], float], ob
     node.subscribe(topics.SCENE, on_message)
 
 
+class SceneGate:
+    """`watch_scene` for a node that moves the arm. Finding the scene node can take seconds.
+
+    Attributes:
+        open: Whether the node may move the arm: it has the scene, or is to run without one.
+    """
+
+    def __init__(
+        self, node: Node, on_scene: Callable[[tuple[Obstacle, ...], float], object]
+    ) -> None:
+        meaning = "Move nothing until `scene` has arrived"
+        self.open = not node.params.flag("await_scene", False, meaning)
+
+        def take(obstacles: tuple[Obstacle, ...], now_s: float) -> None:
+            on_scene(obstacles, now_s)
+            self.open = True
+
+        watch_scene(node, take)
+
+
 class ControllerWatch:
     """Keeps the newest `reference`, `controller/status` and `action_schema`."""
 
