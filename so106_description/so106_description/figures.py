@@ -22,6 +22,7 @@ BASE_FRAME = "base_link"
 TOOL_FRAME = "tcp"
 GRIPPER = "gripper"
 GRAVITY_M_S2 = 9.81
+TWIST_SIZE = 6  # Three linear values, then three angular; a wrench or a Jacobian's column too.
 TICKS_PER_TURN = 4096
 TICK_RAD = 2 * math.pi / TICKS_PER_TURN
 
@@ -115,13 +116,18 @@ class Figures:
     delay_s: float | None = None  # From a command until it acts, if it has been measured.
 
     @property
+    def dof(self) -> int:
+        """The number of revolute joints. It is also the gripper's index in `names`."""
+        return len(self.joints)
+
+    @property
     def arm_names(self) -> tuple[str, ...]:
-        """The six revolute joints, base to tool."""
+        """The revolute joints, base to tool."""
         return tuple(joint.name for joint in self.joints)
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The six revolute joints, then `gripper` if the tool has jaws."""
+        """The revolute joints, then `gripper` if the tool has jaws."""
         return self.arm_names + ((GRIPPER,) if self.jaws else ())
 
     @property
@@ -152,8 +158,12 @@ class Figures:
         jaws = [self.jaws.travel / self.jaws.stroke] if self.jaws else []
         return floats([1.0] * len(self.joints) + jaws)
 
+    def opening(self, position: Array) -> float:
+        """Return the gripper's opening [m] from a value for each of `names`; 0 if there is none."""
+        return float(position[self.dof]) if len(position) > self.dof else 0.0
+
     def with_links(self, links: list[Link]) -> Figures:
-        """Return this arm with the six moving links replaced."""
+        """Return this arm with the moving links replaced."""
         joints = (replace(j, link=link) for j, link in zip(self.joints, links, strict=True))
         return replace(self, joints=tuple(joints))
 
