@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from so106_description.arrays import Array
 from so106_description.errors import Refusal
-from so106_description.figures import BASE_FRAME, TOOL_FRAME, Figures
+from so106_description.figures import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figures
 from so106_description.interface.checks import check_times
 from so106_description.interface.commands import (
     RESIDUAL_GAP_RAD,
@@ -21,15 +21,14 @@ from so106_description.interface.status import Status, StatusValue
 from so106_description.interface.view import ActionSchema, ControllerView
 from so106_description.scene import Obstacle
 from so106_ik.folds import Fold
+from so106_ik.motion.constraints import Constraints
 from so106_ik.motion.costs import Costs
-from so106_ik.motion.course_jobs import ChunkJob, TwistJob
-from so106_ik.motion.differential import Differential, SolverFailure
-from so106_ik.motion.job import Job
-from so106_ik.motion.mover import Mover
-from so106_ik.motion.pose_job import PoseJob
-from so106_ik.motion.reports import Shortfall
-from so106_ik.motion.room import Room
+from so106_ik.motion.differential import DifferentialIk, SolverFailure
+from so106_ik.motion.follower import Follower, Shortfall
+from so106_ik.motion.path_followers import ChunkFollower, TwistFollower
+from so106_ik.motion.pose_follower import PoseFollower
 from so106_ik.motion.timing import STEP_S
+from so106_ik.motion.trajectory import Trajectory
 from so106_ik.motion.warm_up import warm_up
 from so106_ik.poses import checked_pose, checked_vector, numbers, square_up
 
@@ -57,40 +56,44 @@ class IkCore:
     def __init__(self, figures: Figures, source: Owner = Owner.IK) -> None:
         self.detour = source is not Owner.TELEOP  # Leave a straight line that is cut.
         self.anticipate = True  # Run ahead of streamed poses: less lag, some overshoot.
-        self._source, self._names = source, figures.arm_names
-        self._room = Room(figures)
-        self._mover = Mover(self._room)
-        self._solver = Differential(self._room)
-        self._parts = (self._room, self._mover, self._solver)
+        self._source, self._figures = source, figures
+        self._constraints = Constraints(figures)
+        self._trajectory = Trajectory(self._constraints)
+        self._solver = DifferentialIk(self._constraints)
+        self._parts = (self._constraints, self._trajectory, self._solver)
         self._schema: ActionSchema | None = None
-        self._job: Job | None = None
-        self._owns = False  # The mover's motion is the one that the controller has.
+        self._follower: Follower | None = None
+        self._owns = False  # The trajectory is the one that the controller has.
         self._arrived = False
         self._outdated = False  # Things have changed since the arm arrived.
-        self._held = Shortfall()  # Set while something outside the job keeps the arm from its goal.
+        self._held = Shortfall()  # Set while something outside IK keeps the arm from its goal.
         self._issued_s = self._sent_issued_s = 0.0
-        self._anchored_s = -math.inf
+        self._restarted_s = -math.inf
         self._guard = ""  # The controller's collision guard, if it has acted since then.
         self._braking = False
 
     def warm_up(self) -> None:
         """Load or compile every kernel now, so that the first target does not wait for it."""
-        warm_up(self._room.figures)
+        warm_up(self._figures)
 
     def set_costs(self, position: ArrayLike, orientation: ArrayLike) -> None:
         """Weigh errors along [1/m] and about [1/rad] the tool's axes: one value or three each."""
         self._solver.set_costs(Costs.of(position, orientation))
-        self._rethink()
+        self._replan()
 
     def set_obstacles(self, obstacles: Sequence[Obstacle], now_s: float) -> None:
         """Replace the fixed obstacles."""
-        self._room.set_obstacles(obstacles)
-        job = self._job
+        self._constraints.set_obstacles(obstacles)
+        follower = self._follower
         # Starting afresh for each move of a far obstacle would stall a stream or a detour.
-        if isinstance(job, PoseJob) and not self._arrived and job.is_unhindered(now_s):
+        if (
+            isinstance(follower, PoseFollower)
+            and not self._arrived
+            and follower.is_unhindered(now_s)
+        ):
             return
-        self._mover.trusted = False
-        self._rethink()
+        self._trajectory.trusted = False
+        self._replan()
 
     def set_pose(
         self, pose: ArrayLike, now_s: float, view: ControllerView, stamp_s: float | None = None
@@ -114,11 +117,11 @@ class IkCore:
         """
         delta, in_tool = checked_pose(step, "the step"), _is_tool(frame)
         stamp_s = self._accept(now_s, view, stamp_s)
-        job = self._job
-        if isinstance(job, PoseJob):
-            target = job.commanded_pose()
+        follower = self._follower
+        if isinstance(follower, PoseFollower):
+            target = follower.commanded_pose()
         else:
-            target = self._room.pose(self._mover.state(now_s)[0])
+            target = self._constraints.pose(self._trajectory.state(now_s)[0])
         if in_tool:
             target = target @ delta
         else:
@@ -136,12 +139,11 @@ class IkCore:
         stamp_s: float | None = None,
     ) -> None:
         """Move the tool point [m/s] and turn about it [rad/s], along `base_link` or `tcp`."""
-        velocity, in_tool = checked_vector(twist, 6, "the twist"), _is_tool(frame)
+        velocity, in_tool = checked_vector(twist, TWIST_SIZE, "the twist"), _is_tool(frame)
         self._accept(now_s, view, stamp_s)
-        if not isinstance(self._job, TwistJob):
-            start = self._room.inside(self._mover.state(now_s)[0])
-            self._job = TwistJob(*self._parts, self._room.pose(start))
-        self._job.set_twist(velocity, in_tool, now_s)
+        if not isinstance(self._follower, TwistFollower):
+            self._follower = TwistFollower(*self._parts, now_s)
+        self._follower.set_twist(velocity, in_tool, now_s)
         self._arrived, self._held = False, Shortfall()
 
     def set_pose_chunk(
@@ -165,63 +167,63 @@ class IkCore:
                 f"the chunk expired {now_s - times[-1]:.3g} s ago: check delay and clocks"
             )
         self._accept(now_s, view, stamp_s, streamed=False)
-        self._job = ChunkJob(*self._parts, times, targets)
+        self._follower = ChunkFollower(*self._parts, times, targets)
         self._arrived, self._held = False, Shortfall()
 
     def brake(self) -> None:
         """Drop the target, and stop along the way that the arm was going."""
-        self._job, self._braking = None, self._owns
+        self._follower, self._braking = None, self._owns
 
     def let_go(self) -> None:
         """Drop the target, and send nothing more until the next command."""
-        self._job, self._owns, self._braking = None, False, False
+        self._follower, self._owns, self._braking = None, False, False
 
     def update(self, now_s: float, view: ControllerView) -> Chunk | None:
         """Advance, and return a chunk if the controller needs a new one."""
         if not self._owns:
             return None
         self._observe(now_s, view)
-        if self._job is None:
+        if self._follower is None:
             if self._braking:
-                self._mover.brake(now_s)
+                self._trajectory.brake(now_s)
             self._braking = False
         else:
-            self._work(self._job, now_s, view)
+            self._work(self._follower, now_s, view)
         # A repeated target plans nothing new, but is still the user's newest command.
         unheard = view.owner is not self._source and self._sent_issued_s < self._issued_s
-        if not (self._owns and (self._mover.changed or unheard)):
+        if not (self._owns and (self._trajectory.changed or unheard)):
             return None
-        self._mover.changed, self._sent_issued_s = False, self._issued_s
-        positions, velocities = self._mover.samples(now_s)
-        times_s = STEP_S * np.arange(len(positions))
-        return Chunk(
-            now_s, self._names, times_s, positions, velocities, self._source, self._issued_s
-        )
+        self._trajectory.changed, self._sent_issued_s = False, self._issued_s
+        positions, velocities = self._trajectory.samples(now_s)
+        names, times_s = self._figures.arm_names, STEP_S * np.arange(len(positions))
+        return Chunk(now_s, names, times_s, positions, velocities, self._source, self._issued_s)
 
     def status(self) -> Status:
         """Return the state word, which is about the command that arrived at `goal_since_s`."""
-        job = self._job
+        follower = self._follower
         values: dict[str, StatusValue] = {"goal_since_s": self._issued_s, "reason": ""}
-        if job is None:
+        if follower is None:
             return Status("idle", values)
-        shortfall = self._held if self._held.cause else job.shortfall
+        shortfall = self._held if self._held.cause else follower.shortfall
         # A single pose has its outcome once the arm is there. Anything else has it at once.
-        single = isinstance(job, PoseJob) and not job.streamed and not self._held.cause
+        single = (
+            isinstance(follower, PoseFollower) and not follower.streamed and not self._held.cause
+        )
         if shortfall.cause and (self._arrived or not single):
             state, values["reason"] = shortfall.state, shortfall.reason
         else:
             state = "reached" if self._arrived else "tracking"
-        x, y, z = job.target[:3, 3].tolist()
+        x, y, z = follower.target[:3, 3].tolist()
         values.update(
-            input=job.kind,
+            input=follower.kind,
             cause=shortfall.cause,
             position_gap_m=shortfall.gap_m,
             orientation_gap_rad=shortfall.gap_rad,
             target_x_m=x,
             target_y_m=y,
             target_z_m=z,
-            fold=str(Fold(self._room.folds[0])),
-            path="detour" if job.detouring else "straight",
+            fold=str(Fold(self._constraints.folds[0])),
+            path="detour" if follower.detouring else "straight",
         )
         return Status(state, values)
 
@@ -234,36 +236,36 @@ class IkCore:
         view.check_accepts(self._source, stamp_s)
         self._observe(now_s, view)
         if not self._owns:
-            self._anchor(now_s, view)
-            self._room.folds = self._room.folds_at(self._mover.state(now_s)[0])
+            self._restart(now_s, view)
+            self._constraints.folds = self._constraints.folds_at(self._trajectory.state(now_s)[0])
         self._owns, self._braking, self._issued_s = True, False, now_s
         return stamp_s
 
     def _go_to(self, target: Array, kind: str, now_s: float, stamp_s: float) -> None:
-        job = self._job
-        if isinstance(job, PoseJob) and job.kind == kind:
+        follower = self._follower
+        if isinstance(follower, PoseFollower) and follower.kind == kind:
             if self._outdated:
-                job.restart()
-            elif np.abs(target - job.target).max() < 1e-12:
+                follower.restart()
+            elif np.abs(target - follower.target).max() < 1e-12:
                 return
         else:
-            job = self._job = PoseJob(*self._parts, target, kind)
-        job.anticipates, job.detours = self.anticipate, kind == "pose" and self.detour
-        job.retarget(target, now_s, stamp_s)
+            follower = self._follower = PoseFollower(*self._parts, target, kind)
+        follower.anticipates, follower.detours = self.anticipate, kind == "pose" and self.detour
+        follower.retarget(target, now_s, stamp_s)
         self._arrived, self._outdated, self._held = False, False, Shortfall()
 
     def _observe(self, now_s: float, view: ControllerView) -> None:
         """Take in the limits, the gripper's opening, and whether the arm is still ours."""
-        window_s = self._mover.window_s
+        window_s = self._trajectory.window_s
         if view.schema is not self._schema and view.schema != self._schema:
-            self._room.set_schema(view.schema)
-            self._mover.set_schema(view.schema)
-            self._rethink()
+            self._constraints.set_schema(view.schema)
+            self._trajectory.set_schema(view.schema)
+            self._replan()
         self._schema = view.schema
-        opening_m = float(view.position[6]) if len(view.position) > 6 else 0.0
-        if self._job is not None and self._job.shortfall.cause == "collision":
-            self._outdated |= self._arrived and abs(opening_m - self._room.opening_m) > 1e-5
-        self._room.opening_m = opening_m
+        opening_m = self._figures.opening(view.position)
+        if self._follower is not None and self._follower.shortfall.cause == "collision":
+            self._outdated |= self._arrived and abs(opening_m - self._constraints.opening_m) > 1e-5
+        self._constraints.opening_m = opening_m
         if not self._owns:
             return
         halted = view.state in ("stopped", "fault") or view.schema.mode == "freedrive"
@@ -271,61 +273,66 @@ class IkCore:
         ignored = view.owner is not self._source and view.time_s > self._issued_s + STALE_AFTER_S
         if halted or ignored or view.displaces(self._source, self._issued_s):
             self.let_go()
-        elif window_s != self._mover.window_s:
-            self._anchor(now_s, view)
-        elif self._arrived or self._job is None:
+        elif window_s != self._trajectory.window_s:
+            self._restart(now_s, view)
+        elif self._arrived or self._follower is None:
             return  # Nothing to watch.
-        elif view.time_s > self._anchored_s:
+        elif view.time_s > self._restarted_s:
             if view.held_back:
                 self._guard = view.guard
-            stray = self._mover.position(view.time_s) - view.position[:6]
+            stray = self._trajectory.position(view.time_s) - view.position[: self._figures.dof]
             if np.abs(stray).max() > (_STRAY_RAD if self._guard else RESIDUAL_GAP_RAD):
-                self._anchor(now_s, view)
+                self._restart(now_s, view)
 
-    def _anchor(self, now_s: float, view: ControllerView) -> None:
-        self._mover.anchor(now_s, view)
-        if self._guard and self._job is not None and np.abs(view.velocity[:6]).max() < 1e-3:
-            gaps = self._solver.costs.gaps(self._job.target, self._room.pose(self._mover.end))
+    def _restart(self, now_s: float, view: ControllerView) -> None:
+        self._trajectory.restart(now_s, view)
+        at_rest = np.abs(view.velocity[: self._figures.dof]).max() < 1e-3
+        if self._guard and self._follower is not None and at_rest:
+            gaps = self._follower.final_gaps()
             self._held = Shortfall("guard", f"the controller's guard acts: {self._guard}", *gaps)
-        self._anchored_s, self._guard = now_s, ""
-        self._rethink()
+        self._restarted_s, self._guard = now_s, ""
+        self._replan()
 
-    def _rethink(self) -> None:
-        """Plan again, unless the job is over: an arm at rest starts only on a new command."""
+    def _replan(self) -> None:
+        """Plan again, unless the arm has arrived: at rest it starts only on a new command."""
         self._outdated = self._arrived
-        if self._job is not None and not self._arrived:
-            self._job.restart()
+        if self._follower is not None and not self._arrived:
+            self._follower.restart()
 
-    def _work(self, job: Job, now_s: float, view: ControllerView) -> None:
-        if now_s >= job.due_s:
+    def _work(self, follower: Follower, now_s: float, view: ControllerView) -> None:
+        if now_s >= follower.due_s:
             self._arrived = False
             try:
-                job.plan(now_s)
+                follower.plan(now_s)
             except SolverFailure:
-                self._mover.brake(now_s)
-                gaps = self._solver.costs.gaps(job.target, self._room.pose(self._mover.end))
-                job.shortfall = Shortfall("solver", "the solver failed, so the arm holds", *gaps)
-                job.due_s = math.inf
-        if isinstance(job, ChunkJob) and job.finished:
-            self._job = PoseJob(*self._parts, job.target, job.kind)
-            self._work(self._job, now_s, view)
-        elif self._arrived or job.due_s < math.inf or now_s < self._mover.end_s:
+                self._trajectory.brake(now_s)
+                gaps = follower.final_gaps()
+                follower.shortfall = Shortfall(
+                    "solver", "the solver failed, so the arm holds", *gaps
+                )
+                follower.due_s = math.inf
+        if isinstance(follower, ChunkFollower) and follower.finished:
+            self._follower = PoseFollower(*self._parts, follower.target, follower.kind)
+            self._work(self._follower, now_s, view)
+        elif self._arrived or follower.due_s < math.inf or now_s < self._trajectory.end_s:
             return
-        elif isinstance(job, TwistJob):
-            if now_s >= job.expiry_s:
-                self._job = None
+        elif isinstance(follower, TwistFollower):
+            if now_s >= follower.expiry_s:
+                self._follower = None
         else:
-            self._await_reference(job, now_s, view)
+            self._await_reference(follower, now_s, view)
 
-    def _await_reference(self, job: Job, now_s: float, view: ControllerView) -> None:
+    def _await_reference(self, follower: Follower, now_s: float, view: ControllerView) -> None:
         """The chunk has ended: see the reference arrive, or try again if it was held back."""
-        overdue = now_s > self._mover.end_s + _RETRY_S
-        there = np.abs(view.position[:6] - self._mover.end).max() < _ARRIVED_RAD
+        overdue = now_s > self._trajectory.end_s + _RETRY_S
+        there = (
+            np.abs(view.position[: self._figures.dof] - self._trajectory.end).max() < _ARRIVED_RAD
+        )
         if there or (overdue and not self._guard and view.owner is self._source):
             self._arrived, self._held, self._guard = True, Shortfall(), ""
         elif overdue:
-            self._anchor(now_s, view)
-            self._work(job, now_s, view)
+            self._restart(now_s, view)
+            self._work(follower, now_s, view)
 
 
 def _is_tool(frame: str) -> bool:

@@ -36,7 +36,7 @@ def _stretched(obstacle: Obstacle, travel: Array) -> Obstacle:
     return replace(obstacle, size=tuple(size.tolist()), position=tuple(position.tolist()))
 
 
-class Forecast:
+class ObstacleForecast:
     """Follows obstacles by name, and takes each mover to keep its velocity."""
 
     def __init__(self) -> None:

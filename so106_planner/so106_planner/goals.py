@@ -14,20 +14,22 @@ from so106_description.interface.view import ControllerView
 from so106_ik import Kinematics
 
 
-class Goal(NamedTuple):
-    """What the user asked for."""
+class GoalSet(NamedTuple):
+    """What the user asked for, as the joint poses that would meet it."""
 
     kind: str  # joint, pose, home or park
-    poses: Array  # rad, k × 6: any of these meets it.
+    poses: Array  # rad, k × n: any of these meets it.
     reason: str = ""  # Why there are none.
     opening: float | None = None  # m: where the gripper goes once the arm is there.
     names: frozenset[str] = frozenset()  # The joints that a joint goal named.
 
-    def repeats(self, other: "Goal") -> bool:
+    def repeats(self, other: "GoalSet") -> bool:
         return self.opening == other.opening and np.array_equal(self.poses, other.poses)
 
 
-def joint_goal(target: JointTarget, view: ControllerView, last: Goal | None) -> Goal:
+def joint_goal(
+    dof: int, target: JointTarget, view: ControllerView, last: GoalSet | None
+) -> GoalSet:
     """Check a goal of joint positions. The joints that it leaves out stay where they are.
 
     If the `last` goal named the same joints, the rest keep their places in it. Otherwise each
@@ -41,29 +43,34 @@ def joint_goal(target: JointTarget, view: ControllerView, last: Goal | None) -> 
     check_positions(target.position, target.names, lower, upper)
     q, names = floats(view.position), frozenset(target.names)
     if last is not None and last.names == names:
-        q[:6] = last.poses[0]
+        q[:dof] = last.poses[0]
     q[named] = target.position.clip(lower, upper)
-    opening = float(q[6]) if GRIPPER in target.names else None
-    return Goal("joint", q[None, :6].copy(), opening=opening, names=names)
+    opening = float(q[dof]) if GRIPPER in target.names else None
+    return GoalSet("joint", q[None, :dof].copy(), opening=opening, names=names)
 
 
-def pose_goal(kinematics: Kinematics, pose: Array, view: ControllerView) -> Goal:
+def pose_goal(kinematics: Kinematics, pose: Array, view: ControllerView) -> GoalSet:
     """Turn a tool pose into its answers on every fold."""
-    near = view.position[:6]
-    lower, upper = floats(view.schema.lower[:6]), floats(view.schema.upper[:6])
+    dof = kinematics.figures.dof
+    near = view.position[:dof]
+    lower, upper = floats(view.schema.lower[:dof]), floats(view.schema.upper[:dof])
     poses = kinematics.solve_all(pose, near)
     poses = poses[((poses >= lower - 1e-9) & (poses <= upper + 1e-9)).all(axis=1)]
     if len(poses):
-        return Goal("pose", poses.clip(lower, upper))
+        return GoalSet("pose", poses.clip(lower, upper))
     closest = kinematics.solve(pose, near)
     if closest.status == "ok":
-        return Goal("pose", poses, "the goal is out of reach within this arm's calibrated limits")
+        return GoalSet(
+            "pose", poses, "the goal is out of reach within this arm's calibrated limits"
+        )
     within = " within the joint limits" if closest.status == "joint_limit" else ""
     gaps = f"{1e3 * closest.position_gap_m:.0f} mm and {closest.orientation_gap_rad:.2f} rad"
-    return Goal("pose", poses, f"the goal is out of reach{within}: the closest pose is {gaps} away")
+    return GoalSet(
+        "pose", poses, f"the goal is out of reach{within}: the closest pose is {gaps} away"
+    )
 
 
-def clear_poses(goal: Goal, clearance: Clearance, opening: float, start: Array) -> Array:
+def clear_poses(goal: GoalSet, clearance: Clearance, opening: float, start: Array) -> Array:
     """Return the goal's poses that have room, nearest first. One that IK may reach has room."""
     order = np.linalg.norm(goal.poses - start, axis=1).argsort()
     openings = {opening, opening if goal.opening is None else goal.opening}
@@ -75,7 +82,7 @@ def clear_poses(goal: Goal, clearance: Clearance, opening: float, start: Array) 
     return goal.poses[[i for i in order if has_room(goal.poses[i])]]
 
 
-def why_not_clear(goal: Goal, clearance: Clearance, opening: float) -> str:
+def why_not_clear(goal: GoalSet, clearance: Clearance, opening: float) -> str:
     """Say why `clear_poses` found none."""
     if goal.reason:
         return goal.reason

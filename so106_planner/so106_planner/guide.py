@@ -3,13 +3,18 @@
 import numpy as np
 
 from so106_description.arrays import Array
-from so106_planner.polish import DRAWS_PER_CHANGE, measure_crowding, polish, subdivide
+from so106_planner.free_space import SLACK_M, FreeSpace, first_blocked_edge
+from so106_planner.path_optimiser import (
+    DRAWS_PER_CHANGE,
+    measure_proximity,
+    optimise_path,
+    subdivide,
+)
 from so106_planner.rollout import REMAINING, project
-from so106_planner.search import Search
-from so106_planner.space import SLACK_M, Space, first_blocked_edge
+from so106_planner.rrt_connect import RrtConnect
 
 _NEAR_GOAL_RAD = 0.5
-_CHANGES = 200  # The most that one slice of polishing tries.
+_CHANGES = 200  # The most that one slice of optimising tries.
 
 
 def as_route(path: Array) -> Array:
@@ -24,9 +29,9 @@ def as_route(path: Array) -> Array:
 class Guide:
     """Searches from the space's start. Once there is a path, it follows the arm and improves."""
 
-    def __init__(self, space: Space, goals: Array, limits: Array, head_start: float) -> None:
+    def __init__(self, space: FreeSpace, goals: Array, limits: Array, head_start: float) -> None:
         self._limits = limits
-        self._search = Search(space, goals, limits, head_start)
+        self._search = RrtConnect(space, goals, limits, head_start)
         self._checked_in = space  # The search keeps to the scene that it began in.
         self._path: Array | None = None
 
@@ -35,32 +40,34 @@ class Guide:
         """The path as the rollouts read it, or None while the search goes on."""
         return None if self._path is None else as_route(self._path)
 
-    def adopt(self, route: Array, goals: Array) -> None:
+    def warm_start(self, route: Array, goals: Array) -> None:
         """Start from a route that ends near a goal, so that a drifting goal keeps its way round."""
         gaps = np.linalg.norm(goals - route[-1, :6], axis=1)
         if gaps.min() < _NEAR_GOAL_RAD:
             path = subdivide(np.vstack([route[: max(len(route) - 1, 1), :6], goals[gaps.argmin()]]))
             if first_blocked_edge(self._checked_in, path, SLACK_M) < 0:
                 self._path = path
-                measure_crowding(self._checked_in, path)
+                measure_proximity(self._checked_in, path)
 
     def search(self, budget: float, random: np.random.Generator) -> None:
         """Search on, if there is no path yet."""
         if self._path is None and (corners := self._search.run(budget, random)) is not None:
             self._path = subdivide(corners)
-            measure_crowding(self._checked_in, self._path)
+            measure_proximity(self._checked_in, self._path)
 
-    def tend(self, space: Space, aim: Array, budget: float, random: np.random.Generator) -> bool:
+    def update(
+        self, space: FreeSpace, waypoint: Array, budget: float, random: np.random.Generator
+    ) -> bool:
         """Drop what the arm has passed, and improve the rest. Returns False if it is blocked."""
         if self._path is None:
             return True
         until = space.work[0] + budget
-        path = self._path[project(self._path, aim, 0, 4)[0] :]
+        path = self._path[project(self._path, waypoint, 0, 4)[0] :]
         if space is not self._checked_in:
             self._checked_in = space
             if first_blocked_edge(space, path, SLACK_M) >= 0:
                 return False
-            measure_crowding(space, path)
+            measure_proximity(space, path)
         draws = random.random((_CHANGES, DRAWS_PER_CHANGE))
-        self._path = polish(space, path, self._limits, draws, until)
+        self._path = optimise_path(space, path, self._limits, draws, until)
         return True

@@ -4,17 +4,16 @@ import numpy as np
 
 from so106_description.arrays import Array, floats
 from so106_description.compiled import kernel
+from so106_planner.free_space import SLACK_M, FreeSpace, edge_is_clear
 from so106_planner.rollout import (
     FORBIDDEN,
-    SPEED,
     bend,
     follow,
     plan_is_clear,
     project,
     rollout_cost,
 )
-from so106_planner.space import SLACK_M, Space, edge_is_clear
-from so106_planner.spline import STEP_S, Plan
+from so106_planner.spline import SPEED, STEP_S, Plan
 
 _KNOTS = 4
 _ROUNDS, _SAMPLES, _ELITES = 3, 16, 4
@@ -26,7 +25,7 @@ _REACH_EDGES = 64
 
 @kernel
 def _try_knots(
-    space: Space,
+    space: FreeSpace,
     route: Array,
     limits: Array,
     history: Array,
@@ -35,23 +34,25 @@ def _try_knots(
     caution: float,
     until: float,
 ) -> tuple[Array, Array]:
-    """Roll out each sample of knots. Returns their aims, and rows of cost and last edge."""
-    aims = np.empty((len(knots), len(base), 6))
+    """Roll out each sample of knots. Returns their waypoints, and rows of cost and last edge."""
+    waypoints = np.empty((len(knots), len(base), 6))
     results = np.full((len(knots), 2), 1e9)
     elites = np.full(_ELITES, 1e9)
     for i in range(len(knots)):
         if space.work[0] >= until:
             break
-        bend(base, knots[i], history[-1], limits, aims[i])
+        bend(base, knots[i], history[-1], limits, waypoints[i])
         worst = elites.argmax()
-        cost, edge = rollout_cost(space, route, limits, history, aims[i], caution, elites[worst])
+        cost, edge = rollout_cost(
+            space, route, limits, history, waypoints[i], caution, elites[worst]
+        )
         results[i, 0], results[i, 1] = cost, edge
         elites[worst] = min(elites[worst], cost)
-    return aims, results
+    return waypoints, results
 
 
-class Replan:
-    """Chooses the next aims for a plan.
+class SamplingMpc:
+    """Chooses the next waypoints for a plan.
 
     Rollouts are priced in the `expected` space, in which moving obstacles also fill the room that
     they are about to take, and proved clear in the `actual` one. With `guided`, a plan must end
@@ -62,8 +63,8 @@ class Replan:
         self,
         plan: Plan,
         route: Array,
-        expected: Space,
-        actual: Space,
+        expected: FreeSpace,
+        actual: FreeSpace,
         limits: Array,
         steps: int,
         caution: float,
@@ -73,36 +74,42 @@ class Replan:
         self._history, self._route, self._limits = plan.history, route, limits
         self._expected, self._actual = expected, actual
         self._steps, self._caution, self._guided = steps, caution, guided
-        self._last = plan.aims[np.arange(steps).clip(max=len(plan.aims) - 1)]
-        self._kept = min(len(plan.aims), steps)
+        self._last = plan.waypoints[np.arange(steps).clip(max=len(plan.waypoints) - 1)]
+        self._kept = min(len(plan.waypoints), steps)
 
     def choose(self, budget: float, random: np.random.Generator) -> Array | None:
-        """Return the cheapest aims that prove clear, or None. `budget` bounds the sampling."""
+        """Return the cheapest waypoints that prove clear, or None. `budget` bounds the sampling."""
         options, cost, base = [], 1e9, self._last
-        for aims in self._seeds():
-            price, edge = self._price(aims, cost)
-            options.append((price, edge, aims))
+        for waypoints in self._seeds():
+            price, edge = self._price(waypoints, cost)
+            options.append((price, edge, waypoints))
             if price < cost:
-                cost, base = price, aims
+                cost, base = price, waypoints
         samples = self._sample(base, self._expected.work[0] + budget, random) if budget > 0 else []
         options += [sample for sample in samples[:_SAMPLES_TO_PROVE] if sample[0] < cost - 1e-3]
         options.sort(key=lambda option: option[0])
-        for cost, edge, aims in options:
-            if self._passes(cost, edge, aims):
-                return aims
+        for cost, edge, waypoints in options:
+            if self._passes(cost, edge, waypoints):
+                return waypoints
         return None
 
-    def _price(self, aims: Array, bound: float) -> tuple[float, int]:
+    def _price(self, waypoints: Array, bound: float) -> tuple[float, int]:
         return rollout_cost(
-            self._expected, self._route, self._limits, self._history, aims, self._caution, bound
+            self._expected,
+            self._route,
+            self._limits,
+            self._history,
+            waypoints,
+            self._caution,
+            bound,
         )
 
     def _walk(self, vertices: Array, pace: float, keep: int = 0) -> Array:
-        """Keep this many of the last plan's aims, then walk through the vertices."""
-        aims = floats(self._last)
-        origin = aims[keep - 1] if keep else self._history[-1]
-        follow(vertices, origin, self._limits, pace, aims[keep:])
-        return aims
+        """Keep this many of the last plan's waypoints, then walk through the vertices."""
+        waypoints = floats(self._last)
+        origin = waypoints[keep - 1] if keep else self._history[-1]
+        follow(vertices, origin, self._limits, pace, waypoints[keep:])
+        return waypoints
 
     def _ahead_of(self, q: Array, edges: int) -> Array:
         """The route's vertices from the first that is well ahead of q."""
@@ -144,7 +151,7 @@ class Replan:
             wander = 0.5 * leg * noise[:_WIDE_SAMPLES]
             wander[::2] += shares[:, None] * (onward - wander[::2, -1:])
             knots[:_WIDE_SAMPLES] = standing + wander
-            aims, results = _try_knots(
+            waypoints, results = _try_knots(
                 self._expected,
                 self._route,
                 self._limits,
@@ -157,15 +164,15 @@ class Replan:
             elites = [i for i in results[:, 0].argsort()[:_ELITES] if results[i, 0] < 1e9]
             if not elites:
                 break
-            found += [(results[i, 0], int(results[i, 1]), aims[i]) for i in elites]
+            found += [(results[i, 0], int(results[i, 1]), waypoints[i]) for i in elites]
             mean = knots[elites].mean(axis=0)
             spread = 0.5 * spread + knots[elites].std(axis=0)
         return sorted(found, key=lambda option: option[0])
 
-    def _passes(self, cost: float, edge: int, aims: Array) -> bool:
+    def _passes(self, cost: float, edge: int, waypoints: Array) -> bool:
         if cost >= FORBIDDEN and self._expected is self._actual:
             return False
         corner = self._route[min(edge + 1, len(self._route) - 1)]
-        if self._guided and not edge_is_clear(self._actual, aims[-1], corner, SLACK_M):
+        if self._guided and not edge_is_clear(self._actual, waypoints[-1], corner, SLACK_M):
             return False
-        return plan_is_clear(self._actual, self._limits, self._history, aims, True)
+        return plan_is_clear(self._actual, self._limits, self._history, waypoints, True)

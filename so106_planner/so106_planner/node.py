@@ -2,8 +2,8 @@
 
 from so106_description.interface.backend import BackendInfo
 from so106_ik import Kinematics
-from so106_planner.journey import Settings
 from so106_planner.planner import Planner
+from so106_planner.replanner import PlannerSettings
 from so106_ros import topics
 from so106_ros.geometry import decode_pose, encode_path
 from so106_ros.joints import decode_joints
@@ -21,8 +21,10 @@ class _Wiring:
         figures, params = declare_figures(node), node.params
         planner = Planner(figures, params.integer("seed", 0, "Seeds the random samples"))
         meaning = "How far ahead each replan looks [s]"
-        params.number("horizon_s", Settings.horizon_s, meaning, planner.set_horizon)
-        params.flag("guide", Settings.guide, "Search globally, to leave traps", planner.set_guide)
+        params.number("horizon_s", PlannerSettings.horizon_s, meaning, planner.set_horizon)
+        params.flag(
+            "guide", PlannerSettings.guide, "Search globally, to leave traps", planner.set_guide
+        )
         params.flag("park_when_hot", True, "Park before a hot servo cuts out", self._set_parking)
         planner.warm_up()
 

@@ -21,10 +21,9 @@ from so106_description.interface.view import ControllerView
 from so106_description.scene import Obstacle
 from so106_ik import Kinematics
 from so106_ik.poses import checked_pose
-from so106_planner.goals import Goal, joint_goal, pose_goal
-from so106_planner.journey import Journey, Settings
-from so106_planner.rollout import SPEED
-from so106_planner.spline import STEP_S, Plan, aim_speeds
+from so106_planner.goals import GoalSet, joint_goal, pose_goal
+from so106_planner.replanner import PlannerSettings, Replanner
+from so106_planner.spline import SPEED, STEP_S, Plan, plan_limits
 from so106_planner.warm_up import warm_up
 from so106_planner.world import World
 
@@ -53,10 +52,10 @@ class Planner:
         self._figures, self._seed = figures, seed
         self._kinematics = Kinematics(figures=figures)
         self._world = World(figures)
-        self._settings = Settings()
-        self._journey: Journey | None = None
+        self._settings = PlannerSettings()
+        self._replanner: Replanner | None = None
         self._plan: Plan | None = None
-        self._goal = Goal("", np.empty((0, 6)))  # The newest, which may be over.
+        self._goal = GoalSet("", np.empty((0, figures.dof)))  # The newest, which may be over.
         self._state, self._reason, self._goals = "idle", "", 0
         self._issued_s = 0.0
         self._due_s = self._moved_s = self._parked_hot_s = -math.inf
@@ -81,7 +80,8 @@ class Planner:
         view.check_accepts(Owner.PLANNER, target.stamp_s)
         check_stamp(target.stamp_s, now_s, streamed=False)
         lost = self._state == "idle" or view.displaces(Owner.PLANNER, self._issued_s)
-        self._begin(joint_goal(target, view, None if lost else self._goal), now_s, view)
+        goal = joint_goal(self._figures.dof, target, view, None if lost else self._goal)
+        self._begin(goal, now_s, view)
 
     def set_pose_goal(
         self, pose: Array, now_s: float, view: ControllerView, stamp_s: float | None = None
@@ -97,8 +97,9 @@ class Planner:
         if name not in self._figures.poses:
             raise Refusal(f"unknown pose {name!r}: the poses are {', '.join(self._figures.poses)}")
         view.check_accepts(Owner.PLANNER)
-        q = self._figures.poses[name].clip(view.schema.lower[:6], view.schema.upper[:6])
-        self._begin(Goal(name, q[None]), now_s, view)
+        q, schema = self._figures.poses[name], view.schema
+        q = q.clip(schema.lower[: len(q)], schema.upper[: len(q)])
+        self._begin(GoalSet(name, q[None]), now_s, view)
 
     def watch_heat(self, info: BackendInfo, now_s: float, view: ControllerView) -> bool:
         """Park the arm if a servo is about to cut out. Returns whether it has just set off.
@@ -118,14 +119,14 @@ class Planner:
 
     def let_go(self) -> None:
         """Drop a goal that is under way. The last chunk brings the arm to rest."""
-        if self._journey is not None:
+        if self._replanner is not None:
             self._end("idle")
 
     def update(self, now_s: float, view: ControllerView) -> Chunk | None:
         """Replan. Call it every `period_s`, and at once after a new goal."""
         if self._state != "idle" and view.displaces(Owner.PLANNER, self._issued_s):
             self._end("idle")
-        if self._journey is None:
+        if self._replanner is None:
             self._world.prepare()
             return None
         if now_s < self._due_s:
@@ -138,7 +139,7 @@ class Planner:
                 self._end("reached")
             return None
         self._due_s = now_s + STEP_S / 2
-        return self._replan(self._journey, now_s, view)
+        return self._replan(self._replanner, now_s, view)
 
     def status(self) -> Status:
         """The state word, which is always about the goal that `goal_since_s` and `goals` name."""
@@ -149,33 +150,34 @@ class Planner:
                 "goals": self._goals,
                 "goal_since_s": self._issued_s,
                 "reason": self._reason,
-                "remaining_rad": float(self._journey.remaining_rad) if self._journey else 0.0,
+                "remaining_rad": float(self._replanner.remaining_rad) if self._replanner else 0.0,
             },
         )
 
     def path(self) -> Array:
-        """The present plan, then the guide beyond it (n × 6) [rad]. Empty when there is no goal."""
-        if self._journey is None or self._plan is None:
-            return np.empty((0, 6))
-        positions, route = self._plan.points()[1], self._journey.route
+        """The present plan, then the guide beyond it, a row a pose [rad]. Empty with no goal."""
+        if self._replanner is None or self._plan is None:
+            return np.empty((0, self._figures.dof))
+        positions, route = self._plan.points()[1], self._replanner.route
         if route is None:
             return positions
-        nearest = np.linalg.norm(route[:, :6] - positions[-1], axis=1).argmin()
-        return np.vstack([positions, route[min(nearest + 1, len(route) - 1) :, :6]])
+        route = route[:, : self._figures.dof]
+        nearest = np.linalg.norm(route - positions[-1], axis=1).argmin()
+        return np.vstack([positions, route[min(nearest + 1, len(route) - 1) :]])
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first goal does not wait."""
         warm_up(self._figures, self._kinematics)
 
-    def _begin(self, goal: Goal, now_s: float, view: ControllerView) -> None:
+    def _begin(self, goal: GoalSet, now_s: float, view: ControllerView) -> None:
         if view.displaces(Owner.PLANNER, self._issued_s):
             self._end("idle")
-        last = self._journey
-        # A goal that is sent again and again goes on as one journey, which can end.
+        last = self._replanner
+        # A goal that is sent again and again goes on as one, so that it can end.
         if last is None or last.reason or not goal.repeats(last.goal):
             random = np.random.default_rng([self._seed, self._goals])
-            self._journey = Journey(goal, self._settings, random, now_s)
-            self._journey.hint = last.route if last else None
+            self._replanner = Replanner(goal, self._settings, random, now_s)
+            self._replanner.last_route = last.route if last else None
             self._gripping_until_s = None
         self._state, self._reason, self._goal = "moving", "", goal
         self._goals += 1
@@ -183,19 +185,12 @@ class Planner:
 
     def _end(self, state: str, reason: str = "") -> None:
         self._state, self._reason = state, reason
-        self._journey = self._plan = self._gripping_until_s = None
+        self._replanner = self._plan = self._gripping_until_s = None
 
-    def _replan(self, journey: Journey, now_s: float, view: ControllerView) -> Chunk:
-        schema, reference, velocity = view.schema, view.position[:6], view.velocity[:6]
-        limits = floats(
-            [
-                np.minimum(schema.lower[:6], reference),  # It may start outside a limit.
-                np.maximum(schema.upper[:6], reference),
-                aim_speeds(schema),
-                floats(schema.max_acceleration[:6]),
-                floats(schema.max_jerk[:6]),
-            ]
-        )
+    def _replan(self, replanner: Replanner, now_s: float, view: ControllerView) -> Chunk:
+        dof = self._figures.dof
+        reference, velocity = view.position[:dof], view.velocity[:dof]
+        limits = plan_limits(view.schema, reference)
         plan = self._plan
         if plan is not None:
             plan.advance(now_s)
@@ -204,22 +199,22 @@ class Planner:
             position = reference + velocity * min(max(now_s - view.time_s, 0.0), STEP_S)
             plan = self._plan = Plan(now_s, position, velocity, limits[:2])
         self._world.refresh(now_s, limits[SPEED].min())
-        opening = float(view.position[6]) if len(view.position) > 6 else 0.0
-        if not journey.replan(plan, self._world, opening, limits, now_s):
+        opening = self._figures.opening(view.position)
+        if not replanner.replan(plan, self._world, opening, limits, now_s):
             # Only the controller's own brake, which is harder than any plan's, can stop in time.
             self._plan = None
-            return self._chunk(now_s, _HOLD_S, floats([reference] * 2), np.zeros((2, 6)))
+            return self._chunk(now_s, _HOLD_S, floats([reference] * 2), np.zeros((2, dof)))
 
         start_s, positions, velocities = plan.points()
         if view.held_back or not plan.at_rest:
             self._moved_s = now_s
         there = np.abs(reference - positions[-1]).max() < _ARRIVED_RAD
-        if journey.reason:
+        if replanner.reason:
             if plan.at_rest:
-                self._end("blocked", journey.reason)
-        elif journey.arrived(plan) and (there or now_s - self._moved_s > _SETTLE_S):
-            if journey.goal.opening is not None:
-                return self._grip(positions[-1], opening, journey.goal.opening, now_s, view)
+                self._end("blocked", replanner.reason)
+        elif replanner.arrived(plan) and (there or now_s - self._moved_s > _SETTLE_S):
+            if replanner.goal.opening is not None:
+                return self._grip(positions[-1], opening, replanner.goal.opening, now_s, view)
             self._end("reached")
         return self._chunk(start_s, STEP_S, positions, velocities)
 
@@ -227,14 +222,15 @@ class Planner:
         self, q: Array, start: float, end: float, now_s: float, view: ControllerView
     ) -> Chunk:
         """Return one cubic that moves the gripper, inside 80 % of its limits."""
-        travel, schema = abs(end - start) / 0.8, view.schema
+        travel, schema, gripper = abs(end - start) / 0.8, view.schema, self._figures.dof
         duration_s = max(
-            1.5 * travel / schema.max_velocity[6],
-            math.sqrt(6 * travel / schema.max_acceleration[6]),
+            1.5 * travel / schema.max_velocity[gripper],
+            math.sqrt(6 * travel / schema.max_acceleration[gripper]),
             STEP_S,
         )
         self._gripping_until_s = now_s + duration_s + STEP_S
-        return self._chunk(now_s, duration_s, floats([[*q, start], [*q, end]]), np.zeros((2, 7)))
+        positions = floats([[*q, start], [*q, end]])
+        return self._chunk(now_s, duration_s, positions, np.zeros_like(positions))
 
     def _chunk(self, start_s: float, step_s: float, positions: Array, velocities: Array) -> Chunk:
         names = self._figures.names[: positions.shape[1]]

@@ -1,4 +1,4 @@
-"""Judges whether a journey is getting anywhere."""
+"""Judges whether the arm is getting any nearer to its goal."""
 
 import math
 
@@ -12,7 +12,7 @@ _MOVED_ON_RAD = 0.5
 _MAX_STALLS_HERE, _MAX_STALLS = 4, 12
 
 
-class Progress:
+class ProgressMonitor:
     """Times how long the arm has had no route, or has gained nothing along the one that it has."""
 
     def __init__(self, now_s: float) -> None:

@@ -1,4 +1,4 @@
-"""Compiled rollouts: making a list of aims, pricing it, and proving it clear.
+"""Compiled rollouts: making a list of waypoints, pricing it, and proving it clear.
 
 `limits` is 5 × 6, with the rows named below. `route` is the guide: six joint angles at each vertex,
 then the length from there to its end.
@@ -10,18 +10,17 @@ import numpy as np
 
 from so106_description.arrays import Array
 from so106_description.compiled import kernel
-from so106_planner.space import (
+from so106_planner.free_space import (
     BRAKE_GIVE_M,
     SLACK_M,
-    Space,
-    appraise,
+    FreeSpace,
     blend,
     curve_is_clear,
     distance,
+    proximity_and_depth,
 )
-from so106_planner.spline import STEP_S, control_points
+from so106_planner.spline import ACCELERATION, JERK, LOWER, SPEED, STEP_S, UPPER, control_points
 
-LOWER, UPPER, SPEED, ACCELERATION, JERK = range(5)
 REMAINING = 6
 FORBIDDEN = 100.0  # A rollout that costs this much breaks a limit or a margin.
 
@@ -35,12 +34,12 @@ _LENGTH_WEIGHT = 0.5
 
 
 @kernel(fastmath=True)
-def _step_toward(aim: Array, target: Array, limits: Array, share: float, out: Array) -> float:
+def _step_toward(waypoint: Array, target: Array, limits: Array, share: float, out: Array) -> float:
     """Move straight at the target for this share of a step. Returns the share left over."""
     needed = 1e-12
     for joint in range(6):
-        needed = max(needed, abs(target[joint] - aim[joint]) / (limits[SPEED, joint] * STEP_S))
-    blend(aim, target, min(share / needed, 1.0), out)
+        needed = max(needed, abs(target[joint] - waypoint[joint]) / (limits[SPEED, joint] * STEP_S))
+    blend(waypoint, target, min(share / needed, 1.0), out)
     return max(share - needed, 0.0)
 
 
@@ -68,31 +67,33 @@ def project(route: Array, q: Array, first: int, count: int) -> tuple[int, float,
 
 
 @kernel(fastmath=True)
-def follow(route: Array, origin: Array, limits: Array, pace: float, aims: Array) -> None:
-    """Fill `aims` with a walk from `origin` through these vertices, at a share of top speed."""
+def follow(route: Array, origin: Array, limits: Array, pace: float, waypoints: Array) -> None:
+    """Fill `waypoints` with a walk from `origin` through `route`, at a share of top speed."""
     vertex = 0
-    for i in range(len(aims)):
-        left = _step_toward(aims[i - 1] if i else origin, route[vertex], limits, pace, aims[i])
+    for i in range(len(waypoints)):
+        left = _step_toward(
+            waypoints[i - 1] if i else origin, route[vertex], limits, pace, waypoints[i]
+        )
         while left > 0.0 and vertex < len(route) - 1:
             vertex += 1
-            left = _step_toward(aims[i], route[vertex], limits, left, aims[i])
+            left = _step_toward(waypoints[i], route[vertex], limits, left, waypoints[i])
 
 
 @kernel(fastmath=True)
-def bend(base: Array, knots: Array, origin: Array, limits: Array, aims: Array) -> None:
-    """Fill `aims` with `base` plus a linear spline that runs from zero through evenly timed knots.
+def bend(base: Array, knots: Array, origin: Array, limits: Array, waypoints: Array) -> None:
+    """Fill `waypoints` with `base` plus a linear spline from zero through evenly timed knots.
 
     They are then held to the joint limits and the top speed.
     """
     target = np.empty(6)
-    for i in range(len(aims)):
-        place = (i + 1) / len(aims) * len(knots)
+    for i in range(len(waypoints)):
+        place = (i + 1) / len(waypoints) * len(knots)
         knot = min(int(place), len(knots) - 1)
         for joint in range(6):
             before = knots[knot - 1, joint] if knot else 0.0
             bent = base[i, joint] + before + (place - knot) * (knots[knot, joint] - before)
             target[joint] = min(max(bent, limits[LOWER, joint]), limits[UPPER, joint])
-        _step_toward(aims[i - 1] if i else origin, target, limits, 1.0, aims[i])
+        _step_toward(waypoints[i - 1] if i else origin, target, limits, 1.0, waypoints[i])
 
 
 @kernel(fastmath=True)
@@ -132,50 +133,52 @@ def _motion_cost(controls: Array, limits: Array) -> float:
 
 @kernel(fastmath=True)
 def rollout_cost(
-    space: Space,
+    space: FreeSpace,
     route: Array,
     limits: Array,
     history: Array,
-    aims: Array,
+    waypoints: Array,
     caution: float,
     bound: float,
 ) -> tuple[float, int]:
-    """Price a list of aims; once past `bound`, give up. Also returns the edge that it ends by.
+    """Price a list of waypoints; once past `bound`, give up. Also returns the edge that it ends by.
 
     The price is the cost-to-go along the way and at the end, plus length, roughness and `caution`
-    times the crowding. Clearance is only sampled here: `plan_is_clear` is the proof.
+    times the proximity cost. Clearance is only sampled here: `plan_is_clear` is the proof.
     """
-    controls = control_points(history, aims)
+    controls = control_points(history, waypoints)
     cost = _motion_cost(controls, limits)
     space.work[0] += 15 * len(controls)
     edge, to_go = 0, 0.0
-    for i in range((len(aims) - 1) % _STRIDE, len(aims), _STRIDE):
-        edge, _, to_go = project(route, aims[i], max(edge - 1, 0), _WINDOW)
-        cost += to_go / math.ceil(len(aims) / _STRIDE)
+    for i in range((len(waypoints) - 1) % _STRIDE, len(waypoints), _STRIDE):
+        edge, _, to_go = project(route, waypoints[i], max(edge - 1, 0), _WINDOW)
+        cost += to_go / math.ceil(len(waypoints) / _STRIDE)
     cost += _END_WEIGHT * to_go
     stop = np.empty(6)
     for i in range(len(controls) - 2, 2, -_STRIDE):
         if cost >= bound:
             break
-        crowding, depth = appraise(space, controls[i], SLACK_M)
+        proximity, depth = proximity_and_depth(space, controls[i], SLACK_M)
         step = distance(controls[i], controls[i - 1])
         if step > 1e-3:
             _braked(controls, i, limits, stop)
-            depth = max(depth, appraise(space, stop, BRAKE_GIVE_M)[1])
+            depth = max(depth, proximity_and_depth(space, stop, BRAKE_GIVE_M)[1])
         # The faster the arm goes, the further it strays.
-        cost += caution * crowding * (0.5 + (step / STEP_S) ** 2) * _STRIDE * STEP_S
+        cost += caution * proximity * (0.5 + (step / STEP_S) ** 2) * _STRIDE * STEP_S
         if depth > 0.0:
             cost += FORBIDDEN * (1.0 + 10 * depth)
     return cost, edge
 
 
 @kernel(fastmath=True)
-def plan_is_clear(space: Space, limits: Array, history: Array, aims: Array, strict: bool) -> bool:
+def plan_is_clear(
+    space: FreeSpace, limits: Array, history: Array, waypoints: Array, strict: bool
+) -> bool:
     """Prove the whole curve clear.
 
     A `strict` check keeps the full margin, and leaves the controller's guard room to brake.
     """
-    controls = control_points(history, aims)
+    controls = control_points(history, waypoints)
     stop = np.empty(6)
     for i in range(len(controls) - 3):
         if (
@@ -188,6 +191,6 @@ def plan_is_clear(space: Space, limits: Array, history: Array, aims: Array, stri
             return False
         if strict and i >= 2:
             _braked(controls, i + 2, limits, stop)
-            if appraise(space, stop, BRAKE_GIVE_M)[1] > 0.0:
+            if proximity_and_depth(space, stop, BRAKE_GIVE_M)[1] > 0.0:
                 return False
     return True

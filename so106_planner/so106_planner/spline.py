@@ -1,9 +1,9 @@
 """The plan as a curve: smooth, inside the limits and ending at rest, all by construction.
 
-A plan is a list of *aims*, one for each step of STEP_S, no two further apart than the speed limit
-allows. Two moving averages turn them into the control points of a cubic B-spline. The first bounds
-the acceleration and the second the jerk. The curve stays in the convex hull of its aims, so it
-cannot overshoot a goal or a joint limit, and it comes to rest on the last one.
+A plan is a list of waypoints, one for each step of STEP_S, no two further apart than the speed
+limit allows. Two moving averages turn them into the control points of a cubic B-spline. The first
+bounds the acceleration and the second the jerk. The curve stays in the convex hull of its
+waypoints, so it cannot overshoot a goal or a joint limit, and it comes to rest on the last one.
 """
 
 import math
@@ -14,32 +14,39 @@ from so106_description.arrays import Array, floats
 from so106_description.compiled import kernel
 from so106_description.interface.view import ActionSchema
 
+LOWER, UPPER, SPEED, ACCELERATION, JERK = range(5)  # The rows of `limits`.
+
 STEP_S = 0.04
 _ACCELERATION_STEPS, _JERK_STEPS = 6, 3
 _WEIGHTS = np.convolve(np.ones(_ACCELERATION_STEPS), np.ones(_JERK_STEPS)) / (
     _ACCELERATION_STEPS * _JERK_STEPS
 )
 _TAPS = len(_WEIGHTS)
-HISTORY = _TAPS + 2  # The aims that fix the present position, velocity and acceleration.
+HISTORY = _TAPS + 2  # The waypoints that fix the present position, velocity and acceleration.
 _LOOK_BACK = 16  # Steps for which the curve's past is kept, to compare with a late reference.
 _PAST = _LOOK_BACK + HISTORY
 _SPEED_SHARE = 0.7  # Any faster, and the shoulder's servo runs out of torque when it lifts the arm.
 
 
-def aim_speeds(schema: ActionSchema) -> Array:
-    """Return each joint's top speed [rad/s]: one that a start or a stop can reach in the limits."""
+def plan_limits(schema: ActionSchema, start: Array) -> Array:
+    """Return the limits (5 × n) of a plan that starts here, which may be outside a joint limit.
+
+    The speed is one that a start or a stop can reach within the acceleration and jerk limits.
+    """
+    rates = [schema.max_velocity, schema.max_acceleration, schema.max_jerk]
+    lower, upper, speed, acceleration, jerk = floats([schema.lower, schema.upper, *rates])[
+        :, : len(start)
+    ]
     ramp_s, blend_s = _ACCELERATION_STEPS * STEP_S, _JERK_STEPS * STEP_S
-    by_acceleration = floats(schema.max_acceleration[:6]) * ramp_s
-    by_jerk = floats(schema.max_jerk[:6]) * ramp_s * blend_s
-    most = np.minimum(schema.max_velocity[:6], np.minimum(by_acceleration, by_jerk))
-    return floats(_SPEED_SHARE * most)
+    speed = _SPEED_SHARE * np.min([speed, acceleration * ramp_s, jerk * ramp_s * blend_s], axis=0)
+    return floats([np.minimum(lower, start), np.maximum(upper, start), speed, acceleration, jerk])
 
 
 @kernel(fastmath=True)
-def control_points(history: Array, aims: Array) -> Array:
+def control_points(history: Array, waypoints: Array) -> Array:
     """Return the control points. `history` alone gives the first three; the last are at rest."""
     known = len(history)
-    controls = np.zeros((known + len(aims) + 2, 6))
+    controls = np.zeros((known + len(waypoints) + 2, 6))
     for i in range(len(controls)):
         for tap in range(_TAPS):
             k = i + tap
@@ -48,43 +55,47 @@ def control_points(history: Array, aims: Array) -> Array:
                     controls[i, joint] += _WEIGHTS[tap] * history[k, joint]
             else:
                 for joint in range(6):
-                    controls[i, joint] += _WEIGHTS[tap] * aims[min(k - known, len(aims) - 1), joint]
+                    controls[i, joint] += (
+                        _WEIGHTS[tap] * waypoints[min(k - known, len(waypoints) - 1), joint]
+                    )
     return controls
 
 
 class Plan:
-    """The curve that the arm is following. Only `aims`, which lie after `time_s`, can change."""
+    """The curve that the arm follows. Only `waypoints`, which lie after `time_s`, can change."""
 
     def __init__(self, time_s: float, position: Array, velocity: Array, limits: Array) -> None:
         """Start from this state, with a plan to brake."""
         self.time_s = time_s
         steps = np.arange(_PAST) - (_LOOK_BACK + (_TAPS + 1) / 2)
         self._past = floats(np.clip(position + np.outer(steps * STEP_S, velocity), *limits))
-        self.aims = self._past[-1:].copy()
+        self.waypoints = self._past[-1:].copy()
 
     @property
     def history(self) -> Array:
-        """The aims that are already spent, as far back as they shape what is to come."""
+        """The waypoints that are already spent, as far back as they shape what is to come."""
         return self._past[-HISTORY:]
 
     @property
     def at_rest(self) -> bool:
         """Whether the curve has ended."""
-        last = self.aims[-1]
-        return bool(max(np.abs(self.history - last).max(), np.abs(self.aims - last).max()) < 1e-9)
+        last = self.waypoints[-1]
+        return bool(
+            max(np.abs(self.history - last).max(), np.abs(self.waypoints - last).max()) < 1e-9
+        )
 
     def advance(self, now_s: float) -> None:
-        """Spend the aims whose time has come, or will have by the time that a chunk arrives."""
+        """Spend the waypoints whose time has come, or will have when a chunk arrives."""
         steps = math.floor((now_s - self.time_s) / STEP_S + 0.75)
         if steps > 0:
             self.time_s += steps * STEP_S
-            spent = np.arange(max(steps - _PAST, 0), steps).clip(max=len(self.aims) - 1)
-            self._past = np.vstack([self._past, self.aims[spent]])[-_PAST:]
-            self.aims = self.aims[min(steps, len(self.aims) - 1) :]
+            spent = np.arange(max(steps - _PAST, 0), steps).clip(max=len(self.waypoints) - 1)
+            self._past = np.vstack([self._past, self.waypoints[spent]])[-_PAST:]
+            self.waypoints = self.waypoints[min(steps, len(self.waypoints) - 1) :]
 
     def position(self, time_s: float) -> Array:
         """The curve at a time up to `self.time_s`, or a little after it [rad]."""
-        controls = control_points(self._past, self.aims)
+        controls = control_points(self._past, self.waypoints)
         place = min(max((time_s - self.time_s) / STEP_S + _LOOK_BACK, 0.0), len(controls) - 3.0)
         i = min(int(place), len(controls) - 4)
         t = place - i
@@ -96,8 +107,8 @@ class Plan:
 
         The cubic Hermite spline through these points is the very same curve.
         """
-        controls = control_points(self._past[-HISTORY - 1 :], self.aims)
+        controls = control_points(self._past[-HISTORY - 1 :], self.waypoints)
         positions = (controls[:-2] + 4 * controls[1:-1] + controls[2:]) / 6
         velocities = (controls[2:] - controls[:-2]) / (2 * STEP_S)
-        positions[-1], velocities[-1] = self.aims[-1], 0.0
+        positions[-1], velocities[-1] = self.waypoints[-1], 0.0
         return self.time_s - STEP_S, positions, velocities

@@ -1,4 +1,4 @@
-"""A short made-up journey that calls every kernel, so that the first real goal does not wait."""
+"""A short made-up move that calls every kernel, so that the first real goal does not wait."""
 
 import numpy as np
 
@@ -6,8 +6,8 @@ from so106_description.arrays import floats
 from so106_description.figures import Figures
 from so106_description.scene import Obstacle
 from so106_ik import Kinematics
-from so106_planner.goals import Goal
-from so106_planner.journey import Journey, Settings
+from so106_planner.goals import GoalSet
+from so106_planner.replanner import PlannerSettings, Replanner
 from so106_planner.spline import STEP_S, Plan
 from so106_planner.world import World
 
@@ -24,12 +24,12 @@ def warm_up(figures: Figures, kinematics: Kinematics) -> None:
     limits = floats([figures.lower[:6], figures.upper[:6], *np.outer([1, 10, 100], np.ones(6))])
     swing = floats([1.5, 0, 0, 0, 0, 0])
     world, plan = World(figures), Plan(0.0, home - swing, np.zeros(6), limits[:2])
-    journey = Journey(
-        Goal("joint", floats([home + swing])), Settings(), np.random.default_rng(0), 0
+    replanner = Replanner(
+        GoalSet("joint", floats([home + swing])), PlannerSettings(), np.random.default_rng(0), 0
     )
     for step in range(8):
         now_s = step * STEP_S
         world.observe([Obstacle("ball", "sphere", (0.03,), (x, y, z + 0.1 * now_s))], now_s)
         world.refresh(now_s, 1.0)
         plan.advance(now_s)
-        journey.replan(plan, world, 0.0, limits, now_s)
+        replanner.replan(plan, world, 0.0, limits, now_s)

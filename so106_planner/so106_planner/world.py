@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from so106_description.clearance import Clearance
 from so106_description.figures import Figures
 from so106_description.scene import Obstacle
-from so106_planner.forecast import Forecast
+from so106_planner.forecast import ObstacleForecast
 
 # Look as far ahead as it takes to notice an obstacle and get out of its way.
 _REACTION_S, _DODGE_RAD = 0.6, 0.7
@@ -16,7 +16,7 @@ class World:
 
     def __init__(self, figures: Figures) -> None:
         self.actual = self.expected = Clearance(figures)
-        self._forecast = Forecast()
+        self._forecast = ObstacleForecast()
         self._stale = False
 
     def observe(self, obstacles: Sequence[Obstacle], now_s: float) -> None:

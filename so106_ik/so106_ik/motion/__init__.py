@@ -1,6 +1,6 @@
 """The inside of `so106_ik.tracker`: from Cartesian targets to smooth joint motion.
 
-A job (`pose_job`, `course_jobs`) decides where the joints should go, by the closed form where it
-has a clear answer and by mink (`differential`) where it has none. `routes` lays a path of joint
-knots there, and `mover` times it within the limits. None of this is public.
+A follower (`pose_follower`, `path_followers`) lays a path of joint knots inside the `constraints`:
+by the closed form where that has a clear answer, and by mink (`differential`) where it has none.
+`trajectory` then times the path within the limits. None of this is public.
 """

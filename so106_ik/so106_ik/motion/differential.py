@@ -18,8 +18,8 @@ from so106_description.figures import TOOL_FRAME
 from so106_description.mjcf import build_mjcf
 from so106_ik.folds import BACK, DOWN, FLIPPED, fold_depths
 from so106_ik.geometry import BEND_AT_ZERO, SIGN
+from so106_ik.motion.constraints import Constraints
 from so106_ik.motion.costs import ORIENTATION_COST, POSITION_COST, Costs, is_met
-from so106_ik.motion.room import Room
 from so106_ik.poses import difference
 
 MAX_STEPS = 12  # In one tick.
@@ -83,19 +83,19 @@ class ClearanceLimit(mink.Limit):
     margin, and would need a new model whenever an obstacle moves.
     """
 
-    def __init__(self, room: Room) -> None:
-        self._room = room
+    def __init__(self, constraints: Constraints) -> None:
+        self._constraints = constraints
         self.shoulder_side = 1.0
 
     def compute_qp_inequalities(self, configuration: Any, dt: float) -> mink.Constraint:
-        room, clearance = self._room, self._room.clearance
-        first = 0 if room.avoids_world else clearance.world_pair_count
+        constraints, clearance = self._constraints, self._constraints.clearance
+        first = 0 if constraints.avoids_world else clearance.world_pair_count
         rows = np.empty((clearance.pair_count + 1, 7))
         count = _limit_rows(
             clearance.packed,
-            room.geometry,
+            constraints.geometry,
             configuration.q,
-            room.opening_m,
+            constraints.opening_m,
             first,
             self.shoulder_side,
             rows,
@@ -103,18 +103,18 @@ class ClearanceLimit(mink.Limit):
         return mink.Constraint(G=rows[:count, :6], h=rows[:count, 6])
 
 
-class Differential:
-    """Steps toward a pose that stay inside the room."""
+class DifferentialIk:
+    """Steps toward a pose that stay inside the constraints."""
 
-    def __init__(self, room: Room) -> None:
-        self._room = room
-        model = mujoco.MjModel.from_xml_string(build_mjcf(room.figures, visuals=False))
+    def __init__(self, constraints: Constraints) -> None:
+        self._constraints = constraints
+        model = mujoco.MjModel.from_xml_string(build_mjcf(constraints.figures, visuals=False))
         self._configuration = mink.Configuration(model)
         self._tool = mink.FrameTask(TOOL_FRAME, "site", POSITION_COST, ORIENTATION_COST)
         self._posture = mink.PostureTask(model, 0.0)
-        self._posture.set_target(room.figures.poses["home"])
+        self._posture.set_target(constraints.figures.poses["home"])
         self._joints = mink.ConfigurationLimit(model, gain=1.0)
-        self._clearance = ClearanceLimit(room)
+        self._clearance = ClearanceLimit(constraints)
         self.costs = Costs.of(POSITION_COST, ORIENTATION_COST)
 
     def set_costs(self, costs: Costs) -> None:
@@ -144,21 +144,24 @@ class Differential:
 
     def gap(self, q: Array, target: Array) -> tuple[float, bool]:
         """Return the weighted gap to `target` [m], and whether it counts as met."""
-        pose, step = self._room.pose(q), np.empty(6)
+        pose, step = self._constraints.pose(q), np.empty(6)
         met = is_met(*difference(pose, self.costs.relax(target, pose), step))
         weighted = (step.reshape(2, 3) @ pose[:3, :3]).ravel() * self.costs.weights
         return math.sqrt(weighted @ weighted), met
 
-    def step(self, q: Array, target: Array, stubborn_m: float) -> Array:
-        """Return q after one step, damped for a gap of `stubborn_m` that will not close."""
-        room = self._room
+    def step(self, q: Array, target: Array, damped_gap_m: float) -> Array:
+        """Return q after one step, damped for a gap of `damped_gap_m` that will not close."""
+        constraints = self._constraints
         self._configuration.update(q)
-        relaxed = self.costs.relax(target, room.pose(q))
+        relaxed = self.costs.relax(target, constraints.pose(q))
         self._tool.set_target(mink.SE3.from_matrix(relaxed))
-        slot = next((slot for slot in room.folds_at(q) if slot in room.folds), room.folds[0])
+        slot = next(
+            (slot for slot in constraints.folds_at(q) if slot in constraints.folds),
+            constraints.folds[0],
+        )
         self._clearance.shoulder_side = -1.0 if slot & BACK else 1.0
         self._joints.lower, self._joints.upper = self._bounds(q, slot)
-        damping = _LEAST_DAMPING + _DAMPING_PER_GAP * stubborn_m
+        damping = _LEAST_DAMPING + _DAMPING_PER_GAP * damped_gap_m
         # With no axis free, a stronger pull could only swing the joints about near a singularity.
         pull = _LEAST_DAMPING if self.costs.full else damping
         self._posture.cost[:] = math.sqrt(_POSTURE_SHARE * pull)
@@ -175,19 +178,21 @@ class Differential:
             raise SolverFailure from error
         if not np.isfinite(step).all():
             raise SolverFailure
-        end = room.inside(q + step)
-        fraction = room.clear_fraction(q, end, room.floors(q, margin_m=_STEP_MARGIN_M))
+        end = constraints.clip(q + step)
+        fraction = constraints.clear_fraction(
+            q, end, constraints.margins(q, margin_m=_STEP_MARGIN_M)
+        )
         return floats(q + fraction * (end - q))
 
     def _bounds(self, q: Array, slot: int) -> tuple[Array, Array]:
         """Return the joint limits, narrowed to one step from q, and to the fold."""
-        room = self._room
+        constraints = self._constraints
         lower, upper = q - _STEP_RAD, q + _STEP_RAD
         # A fold spans half a turn of its joint, about these middles.
         bend = -math.pi / 2 if slot & DOWN else math.pi / 2
-        elbow = room.geometry[SIGN + 2] * (bend - room.geometry[BEND_AT_ZERO])
+        elbow = constraints.geometry[SIGN + 2] * (bend - constraints.geometry[BEND_AT_ZERO])
         yaw = math.copysign(math.pi, q[4]) if slot & FLIPPED else 0.0
         for j, middle, margin in ((2, elbow, _FOLD_MARGINS[1]), (4, yaw, _FOLD_MARGINS[2])):
             lower[j] = max(lower[j], min(middle - math.pi / 2 + margin, q[j]))
             upper[j] = min(upper[j], max(middle + math.pi / 2 - margin, q[j]))
-        return room.inside(lower), room.inside(upper)
+        return constraints.clip(lower), constraints.clip(upper)

@@ -1,6 +1,6 @@
 """Kernels that lay joint knots along a line, as far as the arm can follow it.
 
-`floors` holds the least distance [m] allowed for each pair of the clearance check.
+`margins` holds the least distance [m] allowed for each pair of the clearance check.
 """
 
 import math
@@ -26,23 +26,23 @@ _KNOT_SWEEP_M = 0.008  # So short that nothing can slip past between two knots.
 
 
 @kernel
-def crowded_pair(packed: Array, q: Array, opening: float, floors: Array, scratch: Array) -> int:
-    """Return a pair that is under its floor at q, or COMPLETE."""
+def violated_pair(packed: Array, q: Array, opening: float, margins: Array, scratch: Array) -> int:
+    """Return a pair that is under its margin at q, or COMPLETE."""
     pair_distances(packed, q, opening, CUTOFF_M, scratch)
-    for pair in range(len(floors)):
-        if scratch[pair] < floors[pair]:
+    for pair in range(len(margins)):
+        if scratch[pair] < margins[pair]:
             return pair
     return COMPLETE
 
 
 @kernel
 def all_clear(
-    geometry: Array, packed: Array, opening: float, floors: Array, folds: int, knots: Array
+    geometry: Array, packed: Array, opening: float, margins: Array, folds: int, knots: Array
 ) -> bool:
-    """Whether every knot keeps every floor, and is on one of the folds whose bits are set."""
-    scratch = np.empty(len(floors))
+    """Whether every knot keeps every margin, and is on one of the folds whose bits are set."""
+    scratch = np.empty(len(margins))
     for i in range(len(knots)):
-        if crowded_pair(packed, knots[i], opening, floors, scratch) != COMPLETE:
+        if violated_pair(packed, knots[i], opening, margins, scratch) != COMPLETE:
             return False
         if not on_folds(geometry, knots[i], folds, EITHER_SIDE_RAD / 2.0):
             return False
@@ -54,7 +54,7 @@ def clear_fraction(
     geometry: Array,
     packed: Array,
     opening: float,
-    floors: Array,
+    margins: Array,
     folds: int,
     start: Array,
     end: Array,
@@ -67,7 +67,7 @@ def clear_fraction(
         fraction = min(done + step, 1.0)
         for i in range(6):
             q[0, i] = start[i] + fraction * (end[i] - start[i])
-        if all_clear(geometry, packed, opening, floors, folds, q):
+        if all_clear(geometry, packed, opening, margins, folds, q):
             done = fraction
         else:
             step, halvings = step / 2.0, halvings + 1
@@ -79,7 +79,7 @@ def trace(
     geometry: Array,
     packed: Array,
     opening: float,
-    floors: Array,
+    margins: Array,
     slot: int,
     max_gain: float,
     times: Array,
@@ -94,7 +94,7 @@ def trace(
     counts as singular. Returns the number of knots, and why they end.
     """
     table, pose, step = np.empty((8, 8)), np.empty((4, 4)), np.empty(6)
-    scratch, q = np.empty(len(floors)), np.empty(6)
+    scratch, q = np.empty(len(margins)), np.empty(6)
     count, due[0] = 1, times[0]
     for k in range(len(poses) - 1):
         distance, angle = difference(poses[k], poses[k + 1], step)
@@ -125,7 +125,7 @@ def trace(
             elif turn > max_gain * travel + 1e-6:
                 return count, SINGULAR
             else:
-                stop = crowded_pair(packed, q, opening, floors, scratch)
+                stop = violated_pair(packed, q, opening, margins, scratch)
             if stop == COMPLETE:
                 for i in range(6):
                     knots[count, i] = q[i]

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from so106_description.arrays import Array, floats
+from so106_ik.motion.constraints import Constraints, JointPath
 from so106_ik.motion.paths import COMPLETE
-from so106_ik.motion.room import Path, Room
 
 _KNOT_RAD = 0.02
 _CORNERS = 160
@@ -16,13 +16,13 @@ _TRIED_IN_PAIRS = 12
 CUT_IN_M = 3e-4  # The line between two places at the margin may dip this far into it.
 
 
-def straight(room: Room, start: Array, goal: Array) -> Path:
+def straight(constraints: Constraints, start: Array, goal: Array) -> JointPath:
     """Return the tool's straight line toward `goal`'s pose. If complete, it ends on that pose."""
-    floors = room.floors(start, goal, slack_m=CUT_IN_M)
-    return room.line(start, room.pose(goal), floors)
+    margins = constraints.margins(start, goal, slack_m=CUT_IN_M)
+    return constraints.line(start, constraints.pose(goal), margins)
 
 
-def is_calm(path: Path, goal: Array) -> bool:
+def arrives_directly(path: JointPath, goal: Array) -> bool:
     """Whether a line arrives without the swing that passing close to a singularity brings."""
     if path.stop != COMPLETE:
         return False
@@ -30,37 +30,40 @@ def is_calm(path: Path, goal: Array) -> bool:
     return bool(travel < np.abs(goal - path.knots[0]).max() + 1.5)
 
 
-def joint_path(*corners: Array) -> Path:
+def joint_path(*corners: Array) -> JointPath:
     """Return the path through these joint vectors, straight in joint space between them."""
     legs = [floats([corners[0]])]
     for start, end in pairwise(corners):
         count = max(math.ceil(np.abs(end - start).max() / _KNOT_RAD), 4)
         legs.append(start + np.arange(1, count + 1)[:, None] / count * (end - start))
     knots = np.concatenate(legs)
-    return Path(knots, np.zeros(len(knots)))
+    return JointPath(knots, np.zeros(len(knots)))
 
 
-def is_direct(room: Room, start: Array, goal: Array) -> bool:
+def is_direct(constraints: Constraints, start: Array, goal: Array) -> bool:
     """Whether the straight move in joint space is clear."""
-    return room.clear_fraction(start, goal, room.floors(start, goal, slack_m=CUT_IN_M)) == 1.0
+    return (
+        constraints.clear_fraction(start, goal, constraints.margins(start, goal, slack_m=CUT_IN_M))
+        == 1.0
+    )
 
 
-def detour(room: Room, start: Array, goal: Array) -> list[Array]:
+def detour(constraints: Constraints, start: Array, goal: Array) -> list[Array]:
     """Return the corners after `start` of a clear way to `goal` in joint space, or none.
 
     It tries the direct move, then one corner, then two. Anything harder is the planner's work.
     """
-    floors = room.floors(start, goal, slack_m=CUT_IN_M, world=True)
+    margins = constraints.margins(start, goal, slack_m=CUT_IN_M, world=True)
 
     def clear(a: Array, b: Array) -> bool:
-        return room.clear_fraction(a, b, floors) == 1.0
+        return constraints.clear_fraction(a, b, margins) == 1.0
 
     if clear(start, goal):
         return [goal]
     from_start: list[Array] = []
     to_goal: list[Array] = []
-    for corner in _corners(room, start, goal):
-        if not room.all_clear(corner[None], floors, room.folds):
+    for corner in _corners(constraints, start, goal):
+        if not constraints.all_clear(corner[None], margins, constraints.folds):
             continue
         leaves, arrives = clear(start, corner), clear(goal, corner)
         if leaves and arrives:
@@ -74,13 +77,13 @@ def detour(room: Room, start: Array, goal: Array) -> list[Array]:
     return []
 
 
-def _corners(room: Room, start: Array, goal: Array) -> Array:
+def _corners(constraints: Constraints, start: Array, goal: Array) -> Array:
     """Return corners to try, the shortest way round first: toward home, and scattered."""
     fractions, scatter = _pattern()
     between = start + fractions[:, :1] * (goal - start)
-    home = np.tile(room.figures.poses["home"], (len(between), 1))
+    home = np.tile(constraints.figures.poses["home"], (len(between), 1))
     home[:, [0, 5]] = between[:, [0, 5]]
-    corners = room.inside(between + fractions[:, 1:] * (home - between) + scatter)
+    corners = constraints.clip(between + fractions[:, 1:] * (home - between) + scatter)
     lengths = np.linalg.norm(corners - start, axis=1) + np.linalg.norm(corners - goal, axis=1)
     return floats(corners[lengths.argsort()])
 

@@ -1,9 +1,9 @@
 """Kernels that give a path its timing, in three stages.
 
-`pace` times a path within the speed and acceleration limits. `chase` follows the result from the
-present position and velocity; its output, the *lead*, has piecewise constant acceleration. `smooth`
-takes the lead's moving average over a window T. That turns each step of acceleration into a
-ramp, keeps every other limit, and comes to rest in finite time.
+`parameterise` times a path within the speed and acceleration limits. `track` follows the result
+from the present position and velocity; its output, the *raw* trajectory, has piecewise constant
+acceleration. `moving_average` smooths that over a window, which turns each step of acceleration
+into a ramp, keeps every other limit, and comes to rest in finite time.
 """
 
 import math
@@ -19,7 +19,7 @@ STEP_S = 0.01
 # jerk limit. The peak is the controller's own limit, which only a gradual change may reach.
 SPEED, STEADY, PEAK = 0, 1, 2
 
-_ALONG_SHARE = 0.9  # Of the acceleration limit. The rest lets `chase` close a gap.
+_ALONG_SHARE = 0.9  # Of the acceleration limit. The rest lets `track` close a gap.
 _CORNER_SHARE = 0.75  # Of the peak acceleration.
 _CHORD_RAD = 0.03  # Curvature is judged over this length, so that small corners average out.
 _SPEED_SHARE = 0.97
@@ -54,7 +54,7 @@ def _curvature(knots: Array, arc: Array, i: int, limits: Array, bend: Array) -> 
 
 @kernel
 def _knot_speeds(
-    knots: Array, due: Array, velocity: Array, limits: Array, hurry: float, out: Array
+    knots: Array, due: Array, velocity: Array, limits: Array, catch_up: float, out: Array
 ) -> None:
     """Fill a row for each knot: arc length, speed, arrival time and the braking it allows."""
     n = len(knots)
@@ -80,7 +80,7 @@ def _knot_speeds(
             _SPEED_SHARE / _share(tangent[i], limits[SPEED]),
             math.sqrt(_CORNER_SHARE / curvature[i]),
             3.0 * STEP_S / _share(bend, limits[PEAK]),  # A sharp corner is turned in three steps.
-            hurry * (nominal[i - 1] + nominal[i]) / 2.0,
+            catch_up * (nominal[i - 1] + nominal[i]) / 2.0,
         )
         spare = _ALONG_SHARE - curvature[i] * min(speed, out[i + 1, 1]) ** 2
         out[i, 1] = min(speed, math.sqrt(out[i + 1, 1] ** 2 + 2.0 * spare * out[i, 3] * length[i]))
@@ -94,7 +94,7 @@ def _knot_speeds(
         spare = max(_ALONG_SHARE - curvature[i] * speed**2, 0.1)
         wanted = min(out[i + 1, 1], math.sqrt(speed**2 + spare * gain))
         if i < n - 2:
-            haste = min(max(1.0 + (out[i, 2] - due[i]) / _CATCH_UP_S, 1.0 / hurry), hurry)
+            haste = min(max(1.0 + (out[i, 2] - due[i]) / _CATCH_UP_S, 1.0 / catch_up), catch_up)
             wanted = min(wanted, haste * (nominal[i] + nominal[i + 1]) / 2.0)
             wanted = max(wanted, math.sqrt(max(speed**2 - gain, 0.0)))
         slowest = max(2.0 * math.sqrt(length[i] / out[i, 3]), 2.0 * (due[i + 1] - due[i]))
@@ -106,12 +106,12 @@ def _knot_speeds(
 
 
 @kernel
-def pace(
+def parameterise(
     knots: Array,
     due: Array,
     velocity: Array,
     limits: Array,
-    hurry: float,
+    catch_up: float,
     until_s: float,
     out: Array,
 ) -> int:
@@ -127,7 +127,7 @@ def pace(
         out: Rows of six joint angles, then the due time of the place reached.
     """
     rows = np.empty((len(knots), 4))
-    _knot_speeds(knots, due, velocity, limits, hurry, rows)
+    _knot_speeds(knots, due, velocity, limits, catch_up, rows)
     last = len(knots) - 1
     timed = i = 0
     arc, speed = 0.0, rows[0, 1]
@@ -163,32 +163,32 @@ def pace(
 
 
 @kernel
-def lead_at(lead: Array, time_s: float, row: int, out: Array) -> int:
-    """Fill `out` like a row of `lead` for this time, searching on from `row`. Return its row."""
-    while row < len(lead) - 1 and lead[row + 1, 0] <= time_s:
+def raw_at(raw: Array, time_s: float, row: int, out: Array) -> int:
+    """Fill `out` like a row of `raw` for this time, searching on from `row`. Return its row."""
+    while row < len(raw) - 1 and raw[row + 1, 0] <= time_s:
         row += 1
-    t, after = time_s - lead[row, 0], min(row + 1, len(lead) - 1)
-    x = max(t, 0.0) / (lead[after, 0] - lead[row, 0]) if after > row else 0.0
+    t, after = time_s - raw[row, 0], min(row + 1, len(raw) - 1)
+    x = max(t, 0.0) / (raw[after, 0] - raw[row, 0]) if after > row else 0.0
     out[0] = time_s
     for j in range(6):
-        out[7 + j] = lead[row, 7 + j] + x * (lead[after, 7 + j] - lead[row, 7 + j])
-        out[1 + j] = lead[row, 1 + j] + t * (lead[row, 7 + j] + out[7 + j]) / 2.0
+        out[7 + j] = raw[row, 7 + j] + x * (raw[after, 7 + j] - raw[row, 7 + j])
+        out[1 + j] = raw[row, 1 + j] + t * (raw[row, 7 + j] + out[7 + j]) / 2.0
     return row
 
 
 @kernel
-def chase(wanted: Array, limits: Array, agile: bool, window_s: float, lead: Array, now: int) -> int:
+def track(wanted: Array, limits: Array, agile: bool, window_s: float, raw: Array, now: int) -> int:
     """Follow `wanted` (a row every STEP_S) from `lead[now]` until at rest on its last row.
 
-    A row of `lead` is a time, six positions and six velocities. Gaps close along straight lines in
+    A row of `raw` is a time, six positions and six velocities. Gaps close along straight lines in
     joint space. Unless `agile`, the acceleration stays steady and nothing overshoots. Returns the
     number of rows then filled, or 0 if they ran out.
     """
     last = len(wanted) - 1
     gap, change, earlier, later = np.empty(6), np.empty(6), np.empty(13), np.empty(13)
-    row = lead_at(lead[: now + 1], lead[now, 0] - window_s, 0, later)
-    for k in range(1, len(lead) - now):
-        old, new = lead[now + k - 1], lead[now + k]
+    row = raw_at(raw[: now + 1], raw[now, 0] - window_s, 0, later)
+    for k in range(1, len(raw) - now):
+        old, new = raw[now + k - 1], raw[now + k]
         here, ahead, behind = min(k, last), min(k + 1, last), min(k - 1, last)
         for j in range(6):
             change[j] = (wanted[ahead, j] - wanted[behind, j]) / (2.0 * STEP_S) if k < last else 0.0
@@ -202,14 +202,14 @@ def chase(wanted: Array, limits: Array, agile: bool, window_s: float, lead: Arra
         for j in range(6):
             change[j] = scale * change[j] - old[7 + j]
         scale = min(STEP_S / _share(change, limits[PEAK if agile and k < last else STEADY]), 1.0)
-        # The average's jerk is the change in the lead's acceleration over one window.
+        # The average's jerk is the change in the raw acceleration over one window.
         earlier, later = later, earlier
-        row = lead_at(lead[: now + k], old[0] + STEP_S - window_s, row, later)
+        row = raw_at(raw[: now + k], old[0] + STEP_S - window_s, row, later)
         for j in range(6):
             before = (later[7 + j] - earlier[7 + j]) * math.copysign(1.0, change[j])
-            room = max(2.0 * limits[STEADY, j] * STEP_S + before, 0.0)
-            scale = min(scale, room / abs(change[j])) if abs(change[j]) > room else scale
-        new[0], unrest = lead[now, 0] + k * STEP_S, 0.0
+            spare = max(2.0 * limits[STEADY, j] * STEP_S + before, 0.0)
+            scale = min(scale, spare / abs(change[j])) if abs(change[j]) > spare else scale
+        new[0], unrest = raw[now, 0] + k * STEP_S, 0.0
         for j in range(6):
             new[7 + j] = old[7 + j] + scale * change[j]
             new[1 + j] = old[1 + j] + (old[7 + j] + new[7 + j]) * STEP_S / 2.0
@@ -229,21 +229,21 @@ def _area(start: Array, end: Array, j: int) -> float:
 
 
 @kernel
-def smooth(
-    lead: Array, window_s: float, start_s: float, positions: Array, velocities: Array
+def moving_average(
+    raw: Array, window_s: float, start_s: float, positions: Array, velocities: Array
 ) -> None:
-    """Sample the lead's moving average every STEP_S from `start_s`."""
-    areas = np.zeros((len(lead), 6))
-    for row in range(1, len(lead)):
+    """Sample the raw trajectory's moving average every STEP_S from `start_s`."""
+    areas = np.zeros((len(raw), 6))
+    for row in range(1, len(raw)):
         for j in range(6):
-            areas[row, j] = areas[row - 1, j] + _area(lead[row - 1], lead[row], j)
+            areas[row, j] = areas[row - 1, j] + _area(raw[row - 1], raw[row], j)
     new, old = np.empty(13), np.empty(13)
     head = tail = 0
     for k in range(len(positions)):
-        head = lead_at(lead, start_s + k * STEP_S, head, new)
-        tail = lead_at(lead, start_s + k * STEP_S - window_s, tail, old)
+        head = raw_at(raw, start_s + k * STEP_S, head, new)
+        tail = raw_at(raw, start_s + k * STEP_S - window_s, tail, old)
         for j in range(6):
-            area = areas[head, j] + _area(lead[head], new, j)
-            area -= areas[tail, j] + _area(lead[tail], old, j)
+            area = areas[head, j] + _area(raw[head], new, j)
+            area -= areas[tail, j] + _area(raw[tail], old, j)
             positions[k, j] = area / (new[0] - old[0])
             velocities[k, j] = (new[1 + j] - old[1 + j]) / window_s

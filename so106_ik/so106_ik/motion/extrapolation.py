@@ -12,12 +12,12 @@ from so106_ik.motion.timing import STEP_S
 MAX_PERIOD_S = 0.3  # Targets further apart than this are not a stream.
 
 _BASELINE_S = 0.03  # Slopes over less time would mostly measure jitter.
-_LEAD_S = 0.05  # How far past the newest target the arm heads before it gives up on the next.
+_AHEAD_S = 0.05  # How far past the newest target the arm heads before it gives up on the next.
 _OVERSHOOT_M = 0.025  # The most that a sudden end of the stream may carry the tool past it.
 _OVERSHOOT_RAD = 0.2
 
 
-class Stream:
+class GoalExtrapolator:
     """The last few goals of a stream [rad], with the times at which they were made."""
 
     def __init__(self) -> None:
@@ -53,8 +53,8 @@ class Stream:
         tool = forward(chain, goal)[1] @ velocity
         rate = max(math.hypot(*tool[:3]) / _OVERSHOOT_M, math.hypot(*tool[3:]) / _OVERSHOOT_RAD)
         braking_s = float((np.abs(velocity) / acceleration).max()) / 2
-        lead_s = min(_LEAD_S, 1.0 / max(rate, 1e-9) - braking_s)
+        reach_s = min(_AHEAD_S, 1.0 / max(rate, 1e-9) - braking_s)
         period_s = (new_s - old_s) / (picked[0] - picked[2])
         steps = math.ceil(1.25 * period_s / STEP_S) + 1
-        ahead_s = lead_s + STEP_S * np.arange(-steps + 1, 2)
+        ahead_s = reach_s + STEP_S * np.arange(-steps + 1, 2)
         return np.vstack([goal + ahead_s[:, None] * velocity, goal])

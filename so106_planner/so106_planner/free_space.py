@@ -1,8 +1,8 @@
 """Free space as the planner sees it: which poses and curves keep their distance.
 
 Each pair of the clearance check has a *floor*, which is normally its margin. A start or a goal may
-lie inside the margin, or even in contact. Around such an *anchor* the floor drops to the anchor's
-own distance and rises away from it, like a funnel: the only way is out.
+lie inside the margin, or even in contact. Around such a pose the floor is a *funnel*: it drops to
+that pose's own distance and rises away from it, so the only way is out.
 """
 
 import math
@@ -28,53 +28,53 @@ BRAKE_GIVE_M = 3 * SLACK_M
 # use up its slack.
 WORLD_MARGIN_M = PLANNER_MARGIN_M + 3 * SLACK_M
 # Less room than this costs something, since the real arm strays a few mm from its reference.
-COMFORT_WORLD_M, COMFORT_SELF_M = 0.030, 0.015
+PREFERRED_WORLD_M, PREFERRED_SELF_M = 0.030, 0.015
 
-HERE, START, FIRST_GOAL = 0, 1, 2  # The anchors' rows.
+HERE, START, FIRST_GOAL = 0, 1, 2  # The funnels' rows.
 _FUNNEL_M_PER_RAD = 0.02
-_COMFORT_FUNNEL_M_PER_RAD = 0.1
+_PREFERRED_FUNNEL_M_PER_RAD = 0.1
 _FARTHEST_LOOK_M = 0.08
 _MAX_SPANS = 1024
 
 
-class Space(NamedTuple):
+class FreeSpace(NamedTuple):
     """The kernels' view of the scene."""
 
     packed: Array  # `Clearance.packed`
     opening: float  # m
-    slope: float  # m/rad: how fast the floor rises away from an anchor.
+    slope: float  # m/rad: how fast the floor rises away from a funnel's centre.
     margins: Array  # m, for each pair
-    comforts: Array  # m, for each pair
-    anchors: Array  # One row each: six joint angles, then each pair's distance.
+    preferred: Array  # m, for each pair
+    funnels: Array  # One row each: six joint angles, then each pair's distance.
     distances: Array  # Scratch: each pair's distance at the last pose checked.
     work: Array  # One value: the work done so far, in `measure_pairs`' units.
 
 
 def make_space(
     clearance: Clearance, opening: float, start: Array, goals: Array, work: Array, *, tight: bool
-) -> Space:
-    """Return the space for one journey. A `tight` one keeps the least margin that is allowed."""
+) -> FreeSpace:
+    """Return the space for one goal. A `tight` one keeps the least margin that is allowed."""
     is_world = np.arange(clearance.pair_count) < clearance.world_pair_count
-    space = Space(
+    space = FreeSpace(
         clearance.packed,
         opening,
         _FUNNEL_M_PER_RAD,
         np.where(is_world & (not tight), WORLD_MARGIN_M, PLANNER_MARGIN_M),
-        np.where(is_world, COMFORT_WORLD_M, COMFORT_SELF_M),
+        np.where(is_world, PREFERRED_WORLD_M, PREFERRED_SELF_M),
         np.empty((FIRST_GOAL + len(goals), 6 + clearance.pair_count)),
         np.empty(clearance.pair_count),
         work,
     )
     for row, q in enumerate([start, start, *goals]):
-        set_anchor(space, row, q)
+        set_funnel(space, row, q)
     return space
 
 
-def set_anchor(space: Space, row: int, q: Array, raised_m: float = 0.0) -> None:
-    """Put an anchor at q, with its funnel `raised_m` higher than the distances there."""
-    pair_distances(space.packed, floats(q), space.opening, 2 * COMFORT_WORLD_M, space.distances)
-    space.anchors[row, :6] = q
-    space.anchors[row, 6:] = space.distances + (raised_m - 1e-7)
+def set_funnel(space: FreeSpace, row: int, q: Array, raised_m: float = 0.0) -> None:
+    """Centre a funnel on q, `raised_m` higher than the distances there."""
+    pair_distances(space.packed, floats(q), space.opening, 2 * PREFERRED_WORLD_M, space.distances)
+    space.funnels[row, :6] = q
+    space.funnels[row, 6:] = space.distances + (raised_m - 1e-7)
 
 
 @kernel(fastmath=True)
@@ -94,38 +94,38 @@ def blend(a: Array, b: Array, share: float, out: Array) -> None:
 
 
 @kernel(fastmath=True)
-def _funnel(anchors: Array, first: int, pair: int, q: Array, slope: float, level: float) -> float:
-    for row in range(first, len(anchors)):
-        if anchors[row, 6 + pair] < level:
-            level = min(level, anchors[row, 6 + pair] + slope * distance(anchors[row], q))
+def _funnel(funnels: Array, first: int, pair: int, q: Array, slope: float, level: float) -> float:
+    for row in range(first, len(funnels)):
+        if funnels[row, 6 + pair] < level:
+            level = min(level, funnels[row, 6 + pair] + slope * distance(funnels[row], q))
     return level
 
 
 @kernel(fastmath=True)
-def appraise(space: Space, q: Array, give_m: float) -> tuple[float, float]:
-    """Return how crowded a pose is, and how far it lies under the floor less `give_m` [m].
+def proximity_and_depth(space: FreeSpace, q: Array, give_m: float) -> tuple[float, float]:
+    """Return a pose's proximity cost, and how far it lies under the floor less `give_m` [m].
 
-    Crowding is 0 with room to spare, and rises to 1 for each pair that touches. It is 0 at a goal.
+    The cost is 0 with room to spare, and rises to 1 for each pair that touches. It is 0 at a goal.
     """
-    distances, comforts = space.distances, space.comforts
+    distances, preferred = space.distances, space.preferred
     for pair in range(len(distances)):
-        distances[pair] = comforts[pair]
+        distances[pair] = preferred[pair]
     space.work[0] += measure_pairs(space.packed, q, space.opening, distances)[1]
-    crowding = depth = 0.0
+    proximity = depth = 0.0
     for pair in range(len(distances)):
-        if distances[pair] < comforts[pair] - 1e-9:
-            anchors = space.anchors
+        if distances[pair] < preferred[pair] - 1e-9:
+            funnels = space.funnels
             wanted = _funnel(
-                anchors, FIRST_GOAL, pair, q, _COMFORT_FUNNEL_M_PER_RAD, comforts[pair]
+                funnels, FIRST_GOAL, pair, q, _PREFERRED_FUNNEL_M_PER_RAD, preferred[pair]
             )
-            crowding += (max(wanted - distances[pair], 0.0) / comforts[pair]) ** 2
-            floor = _funnel(anchors, 0, pair, q, space.slope, space.margins[pair])
+            proximity += (max(wanted - distances[pair], 0.0) / preferred[pair]) ** 2
+            floor = _funnel(funnels, 0, pair, q, space.slope, space.margins[pair])
             depth = max(depth, floor - give_m - distances[pair])
-    return crowding, depth
+    return proximity, depth
 
 
 @kernel(fastmath=True)
-def _free_span(space: Space, q: Array, rates: Array, wanted: float, give_m: float) -> float:
+def _free_span(space: FreeSpace, q: Array, rates: Array, wanted: float, give_m: float) -> float:
     """How far along a curve, both ways from q, no pair can sink through its slack; −1 if q has."""
     distances, margins = space.distances, space.margins
     for pair in range(len(distances)):
@@ -135,7 +135,7 @@ def _free_span(space: Space, q: Array, rates: Array, wanted: float, give_m: floa
     for pair in range(len(distances)):
         floor = margins[pair]
         if distances[pair] < floor:
-            floor = _funnel(space.anchors, 0, pair, q, space.slope, floor)
+            floor = _funnel(space.funnels, 0, pair, q, space.slope, floor)
         room = distances[pair] - floor + give_m
         if room < 0.0:
             return -1.0
@@ -145,7 +145,7 @@ def _free_span(space: Space, q: Array, rates: Array, wanted: float, give_m: floa
 
 
 @kernel(fastmath=True)
-def curve_is_clear(space: Space, controls: Array, give_m: float) -> bool:
+def curve_is_clear(space: FreeSpace, controls: Array, give_m: float) -> bool:
     """Check the whole of one cubic B-spline segment (4 × 6), against the floor less `give_m`.
 
     This is conservative advancement. The distances at one pose, and a bound on how fast each can
@@ -184,7 +184,7 @@ def curve_is_clear(space: Space, controls: Array, give_m: float) -> bool:
 
 
 @kernel(fastmath=True)
-def edge_is_clear(space: Space, a: Array, b: Array, give_m: float) -> bool:
+def edge_is_clear(space: FreeSpace, a: Array, b: Array, give_m: float) -> bool:
     """Check the whole of a straight move in joint space."""
     controls = np.empty((4, 6))
     for i in range(4):
@@ -193,7 +193,7 @@ def edge_is_clear(space: Space, a: Array, b: Array, give_m: float) -> bool:
 
 
 @kernel
-def first_blocked_edge(space: Space, path: Array, give_m: float) -> int:
+def first_blocked_edge(space: FreeSpace, path: Array, give_m: float) -> int:
     """Return the first i for which the edge from path[i] to path[i + 1] is not clear, or −1."""
     for i in range(len(path) - 1):
         if not edge_is_clear(space, path[i], path[i + 1], give_m):

@@ -7,15 +7,14 @@ import numpy as np
 
 from so106_description.arrays import Array, floats
 from so106_ik.motion import routes
+from so106_ik.motion.constraints import Constraints, JointPath
 from so106_ik.motion.costs import is_met
-from so106_ik.motion.differential import Differential
-from so106_ik.motion.job import MAX_GAIN, Job
-from so106_ik.motion.mover import HORIZON_S, Mover
+from so106_ik.motion.differential import DifferentialIk
+from so106_ik.motion.extrapolation import MAX_PERIOD_S, GoalExtrapolator
+from so106_ik.motion.follower import MAX_GAIN, Follower, Shortfall
 from so106_ik.motion.paths import COMPLETE, FULL
-from so106_ik.motion.reports import Shortfall, explain
-from so106_ik.motion.room import Path, Room
-from so106_ik.motion.stream import MAX_PERIOD_S, Stream
 from so106_ik.motion.timing import STEADY
+from so106_ik.motion.trajectory import HORIZON_S, Trajectory
 from so106_ik.poses import gaps, pose_from_vector
 
 _NEAR_RAD = 0.12  # So short a move in joint space is within a millimetre of straight.
@@ -25,13 +24,18 @@ _MAX_REFINEMENTS = 8
 _KEPT_TURN_RAD = 0.05
 
 
-class PoseJob(Job):
+class PoseFollower(Follower):
     """Finds the goal (the joints that meet the target, or come nearest), then a way there."""
 
     def __init__(
-        self, room: Room, mover: Mover, solver: Differential, target: Array, kind: str
+        self,
+        constraints: Constraints,
+        trajectory: Trajectory,
+        solver: DifferentialIk,
+        target: Array,
+        kind: str,
     ) -> None:
-        super().__init__(room, mover, solver)
+        super().__init__(constraints, trajectory, solver)
         self.kind, self.target = kind, target
         self.streamed = False
         self.anticipates = True
@@ -40,7 +44,7 @@ class PoseJob(Job):
         self._refinements = 0  # The ticks that the solver may still spend on this target.
         self._corners: list[Array] = []  # What is left of a detour.
         self._searched = False  # A detour was looked for, and none was found.
-        self._stream = Stream()
+        self._extrapolator = GoalExtrapolator()
         self._stamp_s: float | None = None  # Of a streamed target that has no goal yet.
         self._arrival_s = -math.inf
 
@@ -57,7 +61,7 @@ class PoseJob(Job):
     def commanded_pose(self) -> Array:
         """Return the pose that a step adds to: the target, unless the arm cannot get there."""
         if self.shortfall.cause and self._stamp_s is None:
-            reached = self.room.pose(self.mover.end)
+            reached = self.constraints.pose(self.trajectory.end)
             if self.shortfall.gap_rad < _KEPT_TURN_RAD:  # So that pushing on a wall tilts nothing.
                 reached[:3, :3] = self.target[:3, :3]
             return reached
@@ -67,18 +71,18 @@ class PoseJob(Job):
         """Whether no obstacle has shaped the goal, and none is now near it or the way there."""
         if self._goal is None or self._searched or self.shortfall.cause == "collision":
             return False
-        chunk = self.mover.samples(now_s)[0]
+        chunk = self.trajectory.samples(now_s)[0]
         beyond = routes.joint_path(chunk[-1], *self._corners, self._goal).knots
-        return self.room.clears_world(np.vstack([chunk, beyond]))
+        return self.constraints.clears_world(np.vstack([chunk, beyond]))
 
     def restart(self) -> None:
         super().restart()
         self._goal, self._corners, self._searched = None, [], False
-        self._stream.clear()
+        self._extrapolator.clear()
 
     def plan(self, now_s: float) -> None:
         start, fresh = self.start(now_s), self._stamp_s is not None
-        self.room.keep_fold(start)
+        self.constraints.keep_fold(start)
         if self.streamed and not fresh and now_s >= self._arrival_s + _SETTLE_S:
             self.streamed = False
             self.restart()
@@ -93,32 +97,34 @@ class PoseJob(Job):
             goal = self._refine(self._goal) if self._refinements else self._goal
         self._goal, self.due_s = goal, math.inf
         if self._stamp_s is not None:
-            self._stream.add(self._stamp_s, goal)
+            self._extrapolator.add(self._stamp_s, goal)
             self._stamp_s = None
-        end = goal if self._pursue(start, goal, now_s, fresh) else self._travel(goal, line, now_s)
-        distance_m, angle_rad = self.solver.costs.gaps(self.target, self.room.pose(end))
+        end = (
+            goal if self._track_goal(start, goal, now_s, fresh) else self._travel(goal, line, now_s)
+        )
+        distance_m, angle_rad = self.solver.costs.gaps(self.target, self.constraints.pose(end))
         if is_met(distance_m, angle_rad) or (self._refinements and not self.shortfall.cause):
             self.shortfall = Shortfall("", "", distance_m, angle_rad)
         else:
-            self.shortfall = explain(self.room, self.solver.costs, end, self.target)
+            self.shortfall = self.explain(end, self.target)
         if self._refinements:
             self.due_s = now_s
         elif self.streamed and self.shortfall.cause:
             self.due_s = min(self.due_s, self._arrival_s + _SETTLE_S)
 
-    def _first_goal(self, start: Array) -> tuple[Array, Path | None]:
+    def _first_goal(self, start: Array) -> tuple[Array, JointPath | None]:
         """Return the goal for a target that may be far away, and the line if it was traced."""
-        room = self.room
+        constraints = self.constraints
         if not self.solver.costs.full:
             goal = self._refine(start)
             if self._refinements or not self.solver.gap(goal, self.target)[1]:
                 return self._any_goal(start, goal), None
             return goal, None
-        floors = room.floors(start)
-        line = room.line(start, self.target, floors)
-        answer = room.answer(self.target, start, room.folds)
-        reachable = answer is not None and room.crowded(answer, floors) < 0
-        if line.stop == COMPLETE or (room.is_world(line.stop) and not reachable):
+        margins = constraints.margins(start)
+        line = constraints.line(start, self.target, margins)
+        answer = constraints.answer(self.target, start, constraints.folds)
+        reachable = answer is not None and constraints.violation(answer, margins) < 0
+        if line.stop == COMPLETE or (constraints.is_world(line.stop) and not reachable):
             self._refinements = 0
             return line.knots[-1], line._replace(stop=COMPLETE)
         if answer is not None and reachable:
@@ -126,21 +132,25 @@ class PoseJob(Job):
             return answer, line
         return self._refine(self._short_of_singular(line)), None
 
-    def _short_of_singular(self, line: Path) -> Array:
+    def _short_of_singular(self, line: JointPath) -> Array:
         """Return the last knot of a line whose fold is not in doubt."""
         for knot in line.knots[::-1]:
-            if len(self.room.folds_at(knot)) == 1:
+            if len(self.constraints.folds_at(knot)) == 1:
                 return floats(knot)
         return floats(line.knots[0])
 
     def _any_goal(self, start: Array, nearest: Array) -> Array:
         """Try the closed form on turns of the free axes, in case the solver met a local minimum."""
-        room, floors = self.room, self.room.floors(start)
+        constraints, margins = self.constraints, self.constraints.margins(start)
         counts = self.solver.costs.weights[3:] > 0.0
         poses = self.target @ _free_turns(tuple(counts.tolist()))
-        answers = [q for pose in poses if (q := room.answer(pose, nearest, room.folds)) is not None]
+        answers = [
+            q
+            for pose in poses
+            if (q := constraints.answer(pose, nearest, constraints.folds)) is not None
+        ]
         for answer in sorted(answers, key=lambda q: float((q - nearest) @ (q - nearest))):
-            if room.crowded(answer, floors) < 0:
+            if constraints.violation(answer, margins) < 0:
                 self._refinements = 0
                 return answer
         return nearest
@@ -148,7 +158,9 @@ class PoseJob(Job):
     def _next_goal(self, goal: Array) -> Array:
         """Return the goal for a stream's next target, which is never far from the last goal."""
         if self.solver.costs.full:
-            line = self.room.line(goal, self.target, self.room.floors(goal), MAX_GAIN)
+            line = self.constraints.line(
+                goal, self.target, self.constraints.margins(goal), MAX_GAIN
+            )
             if line.stop == COMPLETE:
                 self._refinements = 0
                 return floats(line.knots[-1])
@@ -159,62 +171,69 @@ class PoseJob(Job):
         self._refinements = 0 if settled else self._refinements - 1
         return goal
 
-    def _pursue(self, start: Array, goal: Array, now_s: float, fresh: bool) -> bool:
+    def _track_goal(self, start: Array, goal: Array, now_s: float, fresh: bool) -> bool:
         """Head for a stream's goal in joint space, if it is near enough for that to be straight."""
         if not self.streamed:
             return False
-        mover = self.mover
-        velocity = mover.state(now_s)[1]
-        if not (np.abs(goal - start) < _TRAIL_RAD + velocity**2 / mover.limits[STEADY]).all():
+        trajectory = self.trajectory
+        velocity = trajectory.state(now_s)[1]
+        if not (np.abs(goal - start) < _TRAIL_RAD + velocity**2 / trajectory.limits[STEADY]).all():
             return False
         forecast = None
         if self.anticipates and fresh:
-            forecast = self._stream.forecast(self.room.clearance.packed, mover.limits[STEADY])
-        moving = forecast is not None and mover.pursue(forecast, now_s)
-        if moving or mover.pursue(goal[None], now_s):
+            forecast = self._extrapolator.forecast(
+                self.constraints.clearance.packed, trajectory.limits[STEADY]
+            )
+        moving = forecast is not None and trajectory.track(forecast, now_s)
+        if moving or trajectory.track(goal[None], now_s):
             self.detouring, self._corners = False, []
             return True
         return False
 
-    def _travel(self, goal: Array, line: Path | None, now_s: float) -> Array:
+    def _travel(self, goal: Array, line: JointPath | None, now_s: float) -> Array:
         """Set off toward the goal. Return where the arm will stop."""
         path = self._route(self.start(now_s), goal, line)
-        if not self.mover.can_join(path, now_s):
-            self.mover.brake(now_s)
+        if not self.trajectory.can_join(path, now_s):
+            self.trajectory.brake(now_s)
             self.due_s = now_s
-        elif self.mover.follow(path, now_s) is None:
-            moving = self.mover.state(now_s)[1].any()
-            self.mover.brake(now_s)
+        elif self.trajectory.follow(path, now_s) is None:
+            moving = self.trajectory.state(now_s)[1].any()
+            self.trajectory.brake(now_s)
             if not moving:
-                return self.mover.end
+                return self.trajectory.end
             self.due_s = now_s
-        elif path.stop == FULL or np.abs(self.mover.end - path.knots[-1]).max() > 1e-9:
-            self.due_s = now_s + min(HORIZON_S, self.mover.end_s - now_s) / 2
+        elif path.stop == FULL or np.abs(self.trajectory.end - path.knots[-1]).max() > 1e-9:
+            self.due_s = now_s + min(HORIZON_S, self.trajectory.end_s - now_s) / 2
         return goal if path.stop == FULL else floats(path.knots[-1])
 
-    def _route(self, start: Array, goal: Array, line: Path | None) -> Path:
-        room = self.room
+    def _route(self, start: Array, goal: Array, line: JointPath | None) -> JointPath:
+        constraints = self.constraints
         if self._corners and (path := self._rest_of_detour(start, goal)):
             return path
-        line = line or routes.straight(room, start, goal)
+        line = line or routes.straight(constraints, start, goal)
         may_detour = self.detours and (self.detouring or not self.streamed)
         self.detouring, self._corners = False, []
-        if line.stop == FULL or routes.is_calm(line, goal):
+        if line.stop == FULL or routes.arrives_directly(line, goal):
             return line
-        if np.abs(goal - start).max() < _NEAR_RAD and routes.is_direct(room, start, goal):
+        if np.abs(goal - start).max() < _NEAR_RAD and routes.is_direct(constraints, start, goal):
             return routes.joint_path(start, goal)
-        if not may_detour or self._refinements or self._searched or room.is_obstacle(line.stop):
+        if (
+            not may_detour
+            or self._refinements
+            or self._searched
+            or constraints.is_obstacle(line.stop)
+        ):
             return line
-        self._corners = routes.detour(room, start, goal)
+        self._corners = routes.detour(constraints, start, goal)
         self.detouring, self._searched = bool(self._corners), not self._corners
         return routes.joint_path(start, *self._corners) if self._corners else line
 
-    def _rest_of_detour(self, start: Array, goal: Array) -> Path | None:
+    def _rest_of_detour(self, start: Array, goal: Array) -> JointPath | None:
         """Keep to the detour that was begun, cutting any corner that is no longer needed."""
-        floors = self.room.floors(start, goal, slack_m=routes.CUT_IN_M, world=True)
+        margins = self.constraints.margins(start, goal, slack_m=routes.CUT_IN_M, world=True)
         corners = [*self._corners[:-1], goal]
         for first in reversed(range(len(corners))):
-            if self.room.clear_fraction(start, corners[first], floors) == 1.0:
+            if self.constraints.clear_fraction(start, corners[first], margins) == 1.0:
                 self._corners = corners[first:]
                 return routes.joint_path(start, *self._corners)
         return None

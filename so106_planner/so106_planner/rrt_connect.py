@@ -5,7 +5,14 @@ from numpy.typing import NDArray
 
 from so106_description.arrays import Array
 from so106_description.compiled import kernel
-from so106_planner.space import START, Space, appraise, blend, distance, edge_is_clear
+from so106_planner.free_space import (
+    START,
+    FreeSpace,
+    blend,
+    distance,
+    edge_is_clear,
+    proximity_and_depth,
+)
 
 _MAX_NODES = 6000  # In each tree.
 _STEP_RAD = 1.5
@@ -15,7 +22,7 @@ _PARENT = 6  # A node is six joint angles and its parent's index, or −1.
 
 
 @kernel(fastmath=True)
-def _nearest(space: Space, nodes: Array, count: int, q: Array) -> int:
+def _nearest(space: FreeSpace, nodes: Array, count: int, q: Array) -> int:
     nearest, least = 0, 1e9
     for i in range(count):
         total = 0.0
@@ -28,19 +35,26 @@ def _nearest(space: Space, nodes: Array, count: int, q: Array) -> int:
 
 
 @kernel(fastmath=True)
-def _extend(space: Space, nodes: Array, count: int, parent: int, target: Array) -> bool:
+def _extend(space: FreeSpace, nodes: Array, count: int, parent: int, target: Array) -> bool:
     """Try to add node number `count`, one step from `parent` toward the target."""
     new = nodes[count]
     blend(
         nodes[parent], target, min(_STEP_RAD / (distance(nodes[parent], target) + 1e-12), 1.0), new
     )
     new[_PARENT] = parent
-    return appraise(space, new, 0.0)[1] <= 0.0 and edge_is_clear(space, nodes[parent], new, 0.0)
+    return proximity_and_depth(space, new, 0.0)[1] <= 0.0 and edge_is_clear(
+        space, nodes[parent], new, 0.0
+    )
 
 
 @kernel(fastmath=True)
 def _grow(
-    space: Space, trees: Array, counts: NDArray[np.int64], limits: Array, draws: Array, until: float
+    space: FreeSpace,
+    trees: Array,
+    counts: NDArray[np.int64],
+    limits: Array,
+    draws: Array,
+    until: float,
 ) -> bool:
     """Grow until the work reaches `until`. Returns True once the trees' last nodes are one pose."""
     target = np.empty(6)
@@ -74,16 +88,16 @@ def _grow(
     return False
 
 
-class Search:
+class RrtConnect:
     """A search from the space's start to any of `goals`, which come nearest first.
 
     `limits` holds the lower and the upper joint limits. Farther goals join one at a time, each
     after `head_start` more work, so that the arm does not change fold to avoid a short detour.
     """
 
-    def __init__(self, space: Space, goals: Array, limits: Array, head_start: float) -> None:
+    def __init__(self, space: FreeSpace, goals: Array, limits: Array, head_start: float) -> None:
         self._space, self._limits, self._head_start = space, limits, head_start
-        self._start = space.anchors[START, :6].copy()
+        self._start = space.funnels[START, :6].copy()
         self._goals, self._joined, self._spent = goals, 0, 0.0
         self._trees = np.empty((2, _MAX_NODES + len(goals), 7))
         self._trees[0, 0] = *self._start, -1

@@ -1,4 +1,4 @@
-"""Following a course, which is a pose for each moment: a twist, or a chunk of timed poses."""
+"""Following a pose path, which is a pose for each moment: a twist, or a chunk of timed poses."""
 
 import math
 
@@ -8,118 +8,122 @@ import numpy as np
 from so106_description.arrays import Array, floats
 from so106_description.chain import forward
 from so106_description.interface.commands import COMMAND_TIMEOUT_S
-from so106_ik.motion.differential import MAX_STEPS, Differential
-from so106_ik.motion.job import MAX_GAIN, Job
-from so106_ik.motion.mover import Mover
+from so106_ik.motion.constraints import Constraints, JointPath
+from so106_ik.motion.differential import MAX_STEPS, DifferentialIk
+from so106_ik.motion.follower import MAX_GAIN, Follower, Shortfall
 from so106_ik.motion.paths import COMPLETE, FULL, KNOT_S
-from so106_ik.motion.reports import Shortfall, explain
-from so106_ik.motion.room import Path, Room
 from so106_ik.motion.timing import SPEED, STEADY, STEP_S
+from so106_ik.motion.trajectory import Trajectory
 from so106_ik.poses import METRES_PER_RAD, advance, difference, gaps, interpolate
 
 _JOIN_S = 0.06  # A twist's path leaves the arm's own place, and joins it this much further on.
-_SOLVER_STRIDE = 3  # The solver takes one step for this many of the course's poses.
-_STUBBORN_M = 1e-3  # The least damping of those steps: see `Differential.step`.
-# The furthest that a twist may lead the arm, and the gap from which a course counts as missed.
-_LEAD_M, _LEAD_RAD = 0.005, 0.03
+_SOLVER_STRIDE = 3  # The solver takes one step for this many of the path's poses.
+_LEAST_GAP_M = 1e-3  # The least damping of those steps: see `DifferentialIk.step`.
+# The furthest that a twist may lead the arm, and the gap from which a path counts as missed.
+_MAX_GAP_M, _MAX_GAP_RAD = 0.005, 0.03
 # No faster twist can be followed, so none is sampled [m/s, rad/s for each rad/s of joint speed].
 _FASTEST = (0.5, 3.0)
 _TWIST_REPLAN_S = 0.04
 _CHUNK_WINDOW_S = 1.2
-_CHUNK_HURRY = 1.5
+_CHUNK_CATCH_UP = 1.5
 
 
-class CourseJob(Job):
-    """Traces a course exactly while it can, and by the solver's damped steps from there on."""
+class PathFollower(Follower):
+    """Traces a pose path exactly while it can, and by the solver's damped steps from there on."""
 
-    def _path(self, now_s: float, times: Array, poses: Array) -> Path:
+    def _path(self, now_s: float, times: Array, poses: Array) -> JointPath:
         """Return the path along timed poses, of which the first is replaced by the arm's own."""
-        room, solver, start = self.room, self.solver, self.start(now_s)
-        room.keep_fold(start)
-        poses[0] = room.pose(start)
+        constraints, solver, start = self.constraints, self.solver, self.start(now_s)
+        constraints.keep_fold(start)
+        poses[0] = constraints.pose(start)
         self.shortfall = Shortfall()
-        path = Path(floats([start]), times[:1])
+        path = JointPath(floats([start]), times[:1])
         if solver.costs.full:
-            path = room.trace(start, times, poses, room.floors(start), MAX_GAIN)
+            path = constraints.trace(start, times, poses, constraints.margins(start), MAX_GAIN)
             if path.stop in (COMPLETE, FULL):
                 return path
             kept = max(int(np.searchsorted(path.due, path.due[-1] - KNOT_S / 2)), 1)
-            path = Path(path.knots[:kept], path.due[:kept])  # Drop the creep up to the stop.
+            path = JointPath(path.knots[:kept], path.due[:kept])  # Drop the creep up to the stop.
         knots, due = [path.knots], [path.due]
-        q, stubborn_m = floats(path.knots[-1]), _STUBBORN_M
+        q, damped_gap_m = floats(path.knots[-1]), _LEAST_GAP_M
         first = min(int(np.searchsorted(times, path.due[-1] + KNOT_S)), len(times) - 1)
         for k in [*range(first, len(times) - 1, _SOLVER_STRIDE), len(times) - 1][:MAX_STEPS]:
-            q = solver.step(q, poses[k], stubborn_m)
-            stubborn_m = _STUBBORN_M + solver.gap(q, poses[k])[0]
-            distance_m, angle_rad = solver.costs.gaps(poses[k], room.pose(q))
-            if distance_m > _LEAD_M or angle_rad > _LEAD_RAD:
+            q = solver.step(q, poses[k], damped_gap_m)
+            damped_gap_m = _LEAST_GAP_M + solver.gap(q, poses[k])[0]
+            distance_m, angle_rad = solver.costs.gaps(poses[k], constraints.pose(q))
+            if distance_m > _MAX_GAP_M or angle_rad > _MAX_GAP_RAD:
                 if not self.shortfall.cause:
-                    self.shortfall = explain(room, solver.costs, q, poses[k])
-                if not self._goes_on(angle_rad):
+                    self.shortfall = self.explain(q, poses[k])
+                if not self._slides_on(angle_rad):
                     break
             knots.append(q[None])
             due.append(times[k : k + 1])
-        return Path(np.concatenate(knots), np.concatenate(due), FULL)
+        return JointPath(np.concatenate(knots), np.concatenate(due), FULL)
 
-    def _goes_on(self, angle_rad: float) -> bool:
-        """Whether to keep as near as possible to a course that is being missed."""
+    def _slides_on(self, angle_rad: float) -> bool:
+        """Whether to keep as near as possible to a path that is being missed."""
         return True
 
 
-class TwistJob(CourseJob):
+class TwistFollower(PathFollower):
     """Moves the tool at a velocity. It integrates its own pose, so that no other axis drifts."""
 
     kind = "twist"
 
-    def __init__(self, room: Room, mover: Mover, solver: Differential, pose: Array) -> None:
-        super().__init__(room, mover, solver)
-        self.target = pose
+    def __init__(
+        self, constraints: Constraints, trajectory: Trajectory, solver: DifferentialIk, now_s: float
+    ) -> None:
+        super().__init__(constraints, trajectory, solver)
+        self.target = constraints.pose(self.start(now_s))
         self.expiry_s = -math.inf
         self._twist, self._in_tool = np.zeros(6), False
         self._planned_s = -math.inf
 
     def set_twist(self, twist: Array, in_tool: bool, now_s: float) -> None:
-        speed = float(self.mover.limits[SPEED].max())
+        speed = float(self.trajectory.limits[SPEED].max())
         excess = max(math.hypot(*twist[:3]) / _FASTEST[0], math.hypot(*twist[3:]) / _FASTEST[1])
         twist = twist / max(excess / speed, 1.0)
         same = in_tool == self._in_tool and (twist == self._twist).all()
         self.due_s = self._planned_s + _TWIST_REPLAN_S if same else -math.inf
         if not same:
-            self._keep_up(self.room.pose(self.start(now_s)))
+            self._advance_target(self.constraints.pose(self.start(now_s)))
         self._twist, self._in_tool, self.expiry_s = twist, in_tool, now_s + COMMAND_TIMEOUT_S
 
     def plan(self, now_s: float) -> None:
-        mover = self.mover
+        trajectory = self.trajectory
         self._planned_s, self.due_s = now_s, math.inf
         size = _size(self._twist)
         if size < 1e-9 or now_s >= self.expiry_s:
             self.shortfall = Shortfall()
-            mover.brake(now_s)
+            trajectory.brake(now_s)
             return
-        position, velocity = mover.state(now_s)
-        pose, jacobian = forward(self.room.clearance.packed, self.room.inside(position))
-        self._keep_up(pose)
+        position, velocity = trajectory.state(now_s)
+        pose, jacobian = forward(self.constraints.clearance.packed, self.constraints.clip(position))
+        self._advance_target(pose)
         # Far enough to keep going until the twist expires, and then to brake on the same line.
-        braking_s = float((np.abs(velocity) / mover.limits[STEADY]).max())
+        braking_s = float((np.abs(velocity) / trajectory.limits[STEADY]).max())
         stretch = max(_size(jacobian @ velocity) / size, 1.0)
         span_s = COMMAND_TIMEOUT_S + 0.1 + 0.6 * braking_s
         first = round(_JOIN_S / KNOT_S)
         poses = np.empty((math.ceil(span_s / KNOT_S) + 1, 4, 4))
-        self._course(stretch * KNOT_S, poses)
+        self._integrate(stretch * KNOT_S, poses)
         times = stretch * KNOT_S * np.arange(first - 1.0, len(poses))
         times[0] = 0.0
         path = self._path(now_s, times / stretch, poses[first - 1 :])
         path = path._replace(due=path.due * stretch)
         until_s = self.expiry_s - now_s
-        if not mover.can_join(path, now_s) or mover.follow(path, now_s, until_s=until_s) is None:
-            mover.brake(now_s)
+        if (
+            not trajectory.can_join(path, now_s)
+            or trajectory.follow(path, now_s, until_s=until_s) is None
+        ):
+            trajectory.brake(now_s)
             self.due_s = now_s
 
-    def _goes_on(self, angle_rad: float) -> bool:
+    def _slides_on(self, angle_rad: float) -> bool:
         """Slide along what is in the way. At any other limit stop, and so keep the direction."""
-        return self.shortfall.cause == "collision" and angle_rad <= _LEAD_RAD
+        return self.shortfall.cause == "collision" and angle_rad <= _MAX_GAP_RAD
 
-    def _course(self, step_s: float, out: Array) -> None:
+    def _integrate(self, step_s: float, out: Array) -> None:
         """Fill `out` with the poses that the twist reaches from `target`, `step_s` apart."""
         out[0] = self.target
         if self._in_tool:
@@ -130,42 +134,47 @@ class TwistJob(CourseJob):
             for k in range(1, len(out)):
                 advance(self.target, self._twist, k * step_s, out[k])
 
-    def _keep_up(self, pose: Array) -> None:
-        """Move `target` along the twist to where the arm has got, and no further than its lead."""
+    def _advance_target(self, pose: Array) -> None:
+        """Move `target` along the twist to where the arm has got, and keep it close to the arm."""
         step, pair = np.empty(6), np.empty((2, 4, 4))
         weighted = self._twist * self.solver.costs.weights**2
         if (norm := float(weighted @ self._twist)) > 1e-18:
             difference(self.target, pose, step)
             along = (step.reshape(2, 3) @ pose[:3, :3]).ravel() if self._in_tool else step
-            self._course(float(along @ weighted) / norm, pair)
+            self._integrate(float(along @ weighted) / norm, pair)
             self.target = pair[1]
         distance_m, angle_rad = difference(pose, self.target, step)
-        if distance_m > 1.5 * _LEAD_M or angle_rad > 1.5 * _LEAD_RAD:
-            step[:3] *= min(1.5 * _LEAD_M / max(distance_m, 1e-12), 1.0)
-            step[3:] *= min(1.5 * _LEAD_RAD / max(angle_rad, 1e-12), 1.0)
+        if distance_m > 1.5 * _MAX_GAP_M or angle_rad > 1.5 * _MAX_GAP_RAD:
+            step[:3] *= min(1.5 * _MAX_GAP_M / max(distance_m, 1e-12), 1.0)
+            step[3:] *= min(1.5 * _MAX_GAP_RAD / max(angle_rad, 1e-12), 1.0)
             advance(pose, step, 1.0, pair[0])
             self.target = pair[0]
 
 
-class ChunkJob(CourseJob):
+class ChunkFollower(PathFollower):
     """Moves the tool along straight lines through timed poses, late rather than off them."""
 
     kind = "chunk"
 
     def __init__(
-        self, room: Room, mover: Mover, solver: Differential, times_s: Array, poses: Array
+        self,
+        constraints: Constraints,
+        trajectory: Trajectory,
+        solver: DifferentialIk,
+        times_s: Array,
+        poses: Array,
     ) -> None:
-        super().__init__(room, mover, solver)
+        super().__init__(constraints, trajectory, solver)
         self.target = poses[-1]
         self.finished = False  # The last pose's time has been reached, met or not.
         self._times_s, self._poses = times_s, poses
-        self._progress: tuple[float, Array] | None = None  # From then, a course time each STEP_S.
+        self._progress: tuple[float, Array] | None = None  # From then, a path time each STEP_S.
 
     def plan(self, now_s: float) -> None:
-        mover = self.mover
-        lead_s = now_s + mover.window_s / 2  # The lead runs ahead of the chunk by this much.
+        trajectory = self.trajectory
+        raw_s = now_s + trajectory.window_s / 2  # The raw trajectory runs this far ahead.
         if self._progress is None:
-            reached_s = self._join(self.room.pose(self.start(now_s)), now_s, lead_s)
+            reached_s = self._join(self.constraints.pose(self.start(now_s)), now_s, raw_s)
         else:
             since_s, progress = self._progress
             steps = (now_s - since_s) / STEP_S
@@ -177,30 +186,28 @@ class ChunkJob(CourseJob):
         stop_s = min(end_s, reached_s + _CHUNK_WINDOW_S)
         grid = np.arange(reached_s + KNOT_S, stop_s - KNOT_S / 2, KNOT_S)
         times = np.concatenate([[reached_s], grid, [stop_s]])
-        path = self._path(now_s, times - lead_s, self._at(times))
-        due = mover.follow(path, now_s, hurry=_CHUNK_HURRY)
-        if due is None:  # Let the course run on, as a stream of targets would.
-            mover.brake(now_s)
-            self.shortfall = explain(
-                self.room, self.solver.costs, mover.end, self._at(times[1:2])[0]
-            )
-            due = reached_s - lead_s + STEP_S * np.arange(11.0)
-        self._progress = (now_s, due + lead_s)
+        path = self._path(now_s, times - raw_s, self._at(times))
+        due = trajectory.follow(path, now_s, catch_up=_CHUNK_CATCH_UP)
+        if due is None:  # Let the path run on, as a stream of targets would.
+            trajectory.brake(now_s)
+            self.shortfall = self.explain(trajectory.end, self._at(times[1:2])[0])
+            due = reached_s - raw_s + STEP_S * np.arange(11.0)
+        self._progress = (now_s, due + raw_s)
         span_s = (len(due) - 1) * STEP_S
-        self.due_s = now_s + (span_s if due[-1] + lead_s >= end_s - 1e-6 else span_s / 2)
+        self.due_s = now_s + (span_s if due[-1] + raw_s >= end_s - 1e-6 else span_s / 2)
 
-    def _join(self, pose: Array, now_s: float, lead_s: float) -> float:
-        """Start the course at the arm's pose, and meet it far enough on to take no step back.
+    def _join(self, pose: Array, now_s: float, raw_s: float) -> float:
+        """Start the path at the arm's pose, and meet it far enough on to take no step back.
 
-        Returns the course's time at that start: the lead's, or now for an arm that is behind.
+        Returns the path's time at that start: `raw_s`, or now for an arm that is behind.
         """
         if self._times_s[0] > now_s:
-            commanded = self.room.pose(self.mover.position(now_s))
+            commanded = self.constraints.pose(self.trajectory.position(now_s))
             self._poses = np.concatenate([[commanded], self._poses])
             self._times_s = np.concatenate([[now_s], self._times_s])
-        at_now, at_lead, later = self._at(floats([now_s, lead_s, lead_s + 0.1]))
-        gap, start_s = min((_apart(pose, at_now), now_s), (_apart(pose, at_lead), lead_s))
-        speed = max(_apart(at_lead, later) / 0.1, 1e-9)
+        at_now, at_raw, later = self._at(floats([now_s, raw_s, raw_s + 0.1]))
+        gap, start_s = min((_apart(pose, at_now), now_s), (_apart(pose, at_raw), raw_s))
+        speed = max(_apart(at_raw, later) / 0.1, 1e-9)
         join_s = min(start_s + min(2.0 * gap / speed, 0.5), float(self._times_s[-1]))
         join_s = max(join_s, start_s + KNOT_S)
         rest = self._times_s > join_s + 1e-6

@@ -1,4 +1,4 @@
-"""One goal's pursuit: keeps the guide, runs each replan, and knows when to give up."""
+"""Replanning toward one goal: keeps the guide, runs each replan, and knows when to give up."""
 
 from dataclasses import dataclass
 
@@ -6,27 +6,27 @@ import numpy as np
 
 from so106_description.arrays import Array
 from so106_description.clearance import Clearance
-from so106_planner.goals import Goal, clear_poses, why_not_clear
-from so106_planner.guide import Guide, as_route
-from so106_planner.mpc import Replan
-from so106_planner.progress import GIVE_UP_S, WAIT_FOR_MOVERS_S, Progress
-from so106_planner.rollout import SPEED, plan_is_clear, project
-from so106_planner.space import (
+from so106_planner.free_space import (
     BRAKE_GIVE_M,
     HERE,
     SLACK_M,
-    Space,
-    appraise,
+    FreeSpace,
     make_space,
-    set_anchor,
+    proximity_and_depth,
+    set_funnel,
 )
-from so106_planner.spline import STEP_S, Plan
+from so106_planner.goals import GoalSet, clear_poses, why_not_clear
+from so106_planner.guide import Guide, as_route
+from so106_planner.mpc import SamplingMpc
+from so106_planner.progress import GIVE_UP_S, WAIT_FOR_MOVERS_S, ProgressMonitor
+from so106_planner.rollout import plan_is_clear, project
+from so106_planner.spline import SPEED, STEP_S, Plan
 from so106_planner.world import World
 
 # Budgets for one replan, in `measure_pairs`' units of work, so that a seed repeats on any machine.
 _SEARCH_WORK = 500_000
-_POLISH_WORK = 100_000
-_FIRST_POLISH_WORK = 30_000  # Just enough to set off in a good direction.
+_OPTIMISING_WORK = 100_000
+_FIRST_OPTIMISING_WORK = 30_000  # Just enough to set off in a good direction.
 _SAMPLING_WORK = 100_000
 
 _CAUTION = 2.0
@@ -39,27 +39,27 @@ _SCENE_GRACE_S = 0.25  # A change of scene that frees the goal may be just behin
 
 
 @dataclass
-class Settings:
+class PlannerSettings:
     """What a user can change."""
 
     horizon_s: float = 0.8
     guide: bool = True
 
 
-class Journey:
+class Replanner:
     """Steers a plan to a goal. `reason` says why it has given up, once it has."""
 
     def __init__(
-        self, goal: Goal, settings: Settings, random: np.random.Generator, now_s: float
+        self, goal: GoalSet, settings: PlannerSettings, random: np.random.Generator, now_s: float
     ) -> None:
         self.goal = goal
         self.reason = goal.reason
         self.route: Array | None = None
-        self.hint: Array | None = None  # The last goal's route, in case this goal is near it.
+        self.last_route: Array | None = None  # The last goal's route, in case this goal is near it.
         self.remaining_rad = 0.0
         self.work = np.zeros(1)
         self._settings, self._random = settings, random
-        self._progress = Progress(now_s)
+        self._progress = ProgressMonitor(now_s)
         self._guide: Guide | None = None
         self._guide_s = self._found_s = self._scene_s = now_s  # When each was last renewed.
         self._clearance: Clearance | None = None  # What the spaces were made from.
@@ -69,10 +69,12 @@ class Journey:
 
     def arrived(self, plan: Plan) -> bool:
         """Whether the plan is at rest on the goal."""
-        return plan.at_rest and bool((np.abs(self._poses - plan.aims[-1]).max(axis=1) < 1e-6).any())
+        return plan.at_rest and bool(
+            (np.abs(self._poses - plan.waypoints[-1]).max(axis=1) < 1e-6).any()
+        )
 
     def replan(self, plan: Plan, world: World, opening: float, limits: Array, now_s: float) -> bool:
-        """Choose the plan's aims. Returns False if even braking along it is no longer clear."""
+        """Choose the plan's waypoints. Returns False if even braking is no longer clear."""
         here = plan.position(plan.time_s)
         self._until = self.work[0] + _SEARCH_WORK
         if self._clearance is not world.expected or abs(opening - self._actual.opening) > SLACK_M:
@@ -89,18 +91,18 @@ class Journey:
         self._clearance = world.expected
         self._poses = poses = clear_poses(self.goal, world.expected, opening, start)
 
-        def space(clearance: Clearance) -> Space:
+        def space(clearance: Clearance) -> FreeSpace:
             return make_space(clearance, opening, start, poses, self.work, tight=self._tight)
 
-        self._actual: Space = space(world.actual)
+        self._actual: FreeSpace = space(world.actual)
         self._expected = self._actual
         if world.expected is not world.actual:
             self._expected = space(world.expected)._replace(slope=_DODGE_M_PER_RAD)
-        # The guide has its own anchors, since the first of the others' moves with the arm.
-        self._guide_space = self._expected._replace(anchors=self._expected.anchors.copy())
+        # The guide has its own funnels, since the first of the others' moves with the arm.
+        self._guide_space = self._expected._replace(funnels=self._expected.funnels.copy())
 
     def _update_route(
-        self, aim: Array, here: Array, world: World, limits: Array, now_s: float
+        self, waypoint: Array, here: Array, world: World, limits: Array, now_s: float
     ) -> None:
         if not len(self._poses) or not self._settings.guide:
             self._guide = None
@@ -113,21 +115,25 @@ class Journey:
                 self._guide, self._tight = None, self._tight or tighten
         for _ in range(2):  # A path that the scene has just blocked is replaced at once.
             if self._guide is None:
-                # A moving arm will stop at its newest aim, unless that is out of bounds.
-                start = aim.copy() if appraise(self._actual, aim, 0.0)[1] <= 0 else here
+                # A moving arm will stop at its newest waypoint, unless that is out of bounds.
+                start = (
+                    waypoint.copy()
+                    if proximity_and_depth(self._actual, waypoint, 0.0)[1] <= 0
+                    else here
+                )
                 if self._scene_s != now_s or np.abs(start - here).max() > 1e-9 or self._tight:
                     self._make_spaces(world, self._actual.opening, start)
                 self._guide = Guide(self._guide_space, self._poses, limits, _SEARCH_WORK / 2)
-                if self.hint is not None:
-                    self._guide.adopt(self.hint, self._poses)
-                self._guide_s, self.route, self.hint = now_s, None, None
+                if self.last_route is not None:
+                    self._guide.warm_start(self.last_route, self._poses)
+                self._guide_s, self.route, self.last_route = now_s, None, None
                 self._progress.restart()
             self._guide.search(self._until - self.work[0], self._random)
             if self.route is None:
-                self._found_s, budget = now_s, _FIRST_POLISH_WORK
+                self._found_s, budget = now_s, _FIRST_OPTIMISING_WORK
             else:  # Most is gained before the arm has got far.
-                budget = _POLISH_WORK * (2 if now_s - self._found_s < _YOUNG_ROUTE_S else 1)
-            if self._guide.tend(self._guide_space, aim, budget, self._random):
+                budget = _OPTIMISING_WORK * (2 if now_s - self._found_s < _YOUNG_ROUTE_S else 1)
+            if self._guide.update(self._guide_space, waypoint, budget, self._random):
                 self.route = self._guide.route
                 return
             self._guide = self.route = None
@@ -148,7 +154,7 @@ class Journey:
 
         self.remaining_rad = to_go_rad = project(self.route, plan.history[-1], 0, 4)[2]
         if not self._settings.guide:  # A way round first leads away, but its end is nearer.
-            to_go_rad += project(self.route, plan.aims[-1], 0, 1)[2]
+            to_go_rad += project(self.route, plan.waypoints[-1], 0, 1)[2]
         idle_s = progress.idle_for_s(to_go_rad, STEP_S * limits[SPEED].min() / 4, now_s)
         if not self._settings.guide:
             if idle_s < max(GIVE_UP_S, self._settings.horizon_s + _STALL_S):
@@ -165,13 +171,13 @@ class Journey:
         return ""
 
     def _steer(self, plan: Plan, here: Array, limits: Array, now_s: float) -> bool:
-        stop, last = plan.history[-1:].copy(), plan.aims
+        stop, last = plan.history[-1:].copy(), plan.waypoints
         dodging = self._expected is not self._actual and not self.reason
         if self.route is not None or dodging:
-            set_anchor(self._actual, HERE, here, SLACK_M)
-            set_anchor(self._expected, HERE, here, SLACK_M)
+            set_funnel(self._actual, HERE, here, SLACK_M)
+            set_funnel(self._expected, HERE, here, SLACK_M)
             guided = self.route is not None and self._settings.guide
-            replan = Replan(
+            mpc = SamplingMpc(
                 plan,
                 as_route(stop) if self.route is None else self.route,
                 self._expected,
@@ -185,13 +191,13 @@ class Journey:
             budget = min(spare, _SAMPLING_WORK) if self._settings.guide else spare
             if guided and now_s == self._found_s and not dodging:
                 budget = 0.0  # A new route is worth more now than a refined plan is later.
-            if (aims := replan.choose(budget, self._random)) is not None:
-                plan.aims = aims
+            if (waypoints := mpc.choose(budget, self._random)) is not None:
+                plan.waypoints = waypoints
                 return True
         # Nothing better: keep to the last plan or stop, by a margin that the guard still allows.
-        set_anchor(self._actual, HERE, here, BRAKE_GIVE_M - SLACK_M / 2)
-        for aims in (stop, last) if self.route is None else (last, stop):
-            if plan_is_clear(self._actual, limits, plan.history, aims, False):
-                plan.aims = aims
+        set_funnel(self._actual, HERE, here, BRAKE_GIVE_M - SLACK_M / 2)
+        for waypoints in (stop, last) if self.route is None else (last, stop):
+            if plan_is_clear(self._actual, limits, plan.history, waypoints, False):
+                plan.waypoints = waypoints
                 return True
         return False

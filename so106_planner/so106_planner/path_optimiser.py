@@ -1,6 +1,6 @@
 """Makes a clear path shorter and roomier, by random changes that each keep it clear.
 
-A path here has seven columns: the joint angles, and the crowding at that vertex.
+A path here has seven columns: the joint angles, and the proximity cost at that vertex.
 """
 
 import math
@@ -9,17 +9,23 @@ import numpy as np
 
 from so106_description.arrays import Array
 from so106_description.compiled import kernel
-from so106_planner.space import Space, appraise, blend, distance, first_blocked_edge
+from so106_planner.free_space import (
+    FreeSpace,
+    blend,
+    distance,
+    first_blocked_edge,
+    proximity_and_depth,
+)
 
 SPACING_RAD = 0.15  # The longest edge.
-CROWDING = 6
+PROXIMITY = 6
 DRAWS_PER_CHANGE = 10
-_CROWDING_WEIGHT = 3.0
+_PROXIMITY_WEIGHT = 3.0
 _PUSH_SHARE = 0.35
 
 
 def subdivide(corners: Array) -> Array:
-    """Return the same path with short edges, and a column for the crowding."""
+    """Return the same path with short edges, and a column for the proximity cost."""
     counts = np.ceil(np.linalg.norm(np.diff(corners, axis=0), axis=1) / SPACING_RAD).clip(1)
     marks = np.r_[0.0, np.cumsum(counts)]
     path = np.zeros((int(marks[-1]) + 1, 7))
@@ -29,10 +35,10 @@ def subdivide(corners: Array) -> Array:
 
 
 @kernel
-def measure_crowding(space: Space, path: Array) -> None:
+def measure_proximity(space: FreeSpace, path: Array) -> None:
     """Fill in the path's last column."""
     for i in range(len(path)):
-        path[i, CROWDING] = appraise(space, path[i], 0.0)[0]
+        path[i, PROXIMITY] = proximity_and_depth(space, path[i], 0.0)[0]
 
 
 @kernel(fastmath=True)
@@ -40,8 +46,8 @@ def path_cost(path: Array, weight: float) -> float:
     """The length [rad], with crowded parts counting for more by this weight."""
     cost = 0.0
     for i in range(len(path) - 1):
-        crowding = (path[i, CROWDING] + path[i + 1, CROWDING]) / 2
-        cost += distance(path[i], path[i + 1]) * (1.0 + weight * crowding)
+        proximity = (path[i, PROXIMITY] + path[i + 1, PROXIMITY]) / 2
+        cost += distance(path[i], path[i + 1]) * (1.0 + weight * proximity)
     return cost
 
 
@@ -80,13 +86,13 @@ def _straighten(part: Array, draw: Array) -> None:
 
 
 @kernel(fastmath=True)
-def _push(space: Space, part: Array, peak: int, size_rad: float, limits: Array) -> None:
+def _push(space: FreeSpace, part: Array, peak: int, size_rad: float, limits: Array) -> None:
     """Bend the path away from whatever crowds the vertex `peak`."""
     slope, q = np.empty(6), part[peak].copy()
     steepness = 1e-12
     for joint in range(6):
         q[joint] += 0.005
-        slope[joint] = appraise(space, q, 0.0)[0] - part[peak, CROWDING]
+        slope[joint] = proximity_and_depth(space, q, 0.0)[0] - part[peak, PROXIMITY]
         q[joint] -= 0.005
         steepness += slope[joint] ** 2
     for i in range(1, len(part) - 1):
@@ -97,25 +103,27 @@ def _push(space: Space, part: Array, peak: int, size_rad: float, limits: Array) 
 
 
 @kernel(fastmath=True)
-def _is_better(space: Space, new: Array, old_cost: float) -> bool:
+def _is_better(space: FreeSpace, new: Array, old_cost: float) -> bool:
     """Judge a change, by the cheapest tests first."""
-    cost = path_cost(new, _CROWDING_WEIGHT)
+    cost = path_cost(new, _PROXIMITY_WEIGHT)
     edges = len(new) - 1
     step = path_cost(new, 0.0) / edges
     for k in range(edges - 1):
         if cost >= old_cost:
             return False
         i = 1 + (k + edges // 3) % (edges - 1)  # Trouble is most likely near the middle.
-        crowding, depth = appraise(space, new[i], 0.0)
+        proximity, depth = proximity_and_depth(space, new[i], 0.0)
         if depth > 0.0:
             return False
-        new[i, CROWDING] = crowding
-        cost += _CROWDING_WEIGHT * step * crowding
+        new[i, PROXIMITY] = proximity
+        cost += _PROXIMITY_WEIGHT * step * proximity
     return cost < old_cost and first_blocked_edge(space, new, 0.0) < 0
 
 
 @kernel(fastmath=True)
-def polish(space: Space, path: Array, limits: Array, draws: Array, until: float) -> Array:
+def optimise_path(
+    space: FreeSpace, path: Array, limits: Array, draws: Array, until: float
+) -> Array:
     """Try one change for each row of `draws`, until the work reaches `until`. The ends stay."""
     for d in range(len(draws)):
         draw, last = draws[d], len(path) - 1
@@ -126,13 +134,13 @@ def polish(space: Space, path: Array, limits: Array, draws: Array, until: float)
         if pushing:  # Take the most crowded of a few vertices.
             for k in range(3, 8):
                 rival = 1 + int(draw[k] * (last - 1))
-                peak = rival if path[rival, CROWDING] > path[peak, CROWDING] else peak
-            if path[peak, CROWDING] < 0.01:
+                peak = rival if path[rival, PROXIMITY] > path[peak, PROXIMITY] else peak
+            if path[peak, PROXIMITY] < 0.01:
                 continue
         reach = 1 + int(draw[2] ** 2 * (8 if pushing else last))
         low, high = max(peak - reach, 0), min(peak + reach, last)
         part = path[low : high + 1].copy()
-        old_cost = path_cost(part, _CROWDING_WEIGHT)
+        old_cost = path_cost(part, _PROXIMITY_WEIGHT)
         if pushing:
             _push(space, part, peak - low, 0.01 + 0.1 * draw[9] ** 2, limits)
         else:

@@ -7,8 +7,8 @@ import numpy as np
 from so106_description.arrays import Array, floats
 from so106_description.clearance import GUARD_MARGIN_M
 from so106_description.interface.view import ActionSchema, ControllerView
-from so106_ik.motion.room import Path, Room
-from so106_ik.motion.timing import STEADY, STEP_S, chase, lead_at, pace, smooth
+from so106_ik.motion.constraints import Constraints, JointPath
+from so106_ik.motion.timing import STEADY, STEP_S, moving_average, parameterise, raw_at, track
 
 HORIZON_S = 3.0  # A longer motion is sent in parts, each of which ends at rest.
 
@@ -21,66 +21,66 @@ _OVERRUN_RAD = 5e-4  # Past a joint limit, when braking onto it.
 _MAX_STEPS = 6000
 
 
-class Mover:
-    """Holds the lead (see `timing`), whose moving average is the chunk. It always ends at rest."""
+class Trajectory:
+    """Holds the raw trajectory (see `timing`), whose average is the chunk. It ends at rest."""
 
-    def __init__(self, room: Room) -> None:
-        self._room = room
-        self.limits = np.ones((3, 6))  # The lead's: see `timing`.
+    def __init__(self, constraints: Constraints) -> None:
+        self._constraints = constraints
+        self.limits = np.ones((3, 6))  # The raw trajectory's: see `timing`.
         self.window_s = _WINDOW_S
         self.changed = False  # There is a motion that has not been sent.
         self.trusted = True  # The present motion was checked against the present obstacles.
-        self._lead = np.zeros((1, 13))
+        self._raw = np.zeros((1, 13))
         self._samples: tuple[float, Array, Array] | None = None
         self._wanted, self._rows = np.empty((_MAX_STEPS, 7)), np.empty((2 * _MAX_STEPS, 13))
 
     @property
     def end_s(self) -> float:
         """When the chunk comes to rest."""
-        return float(self._lead[-1, 0]) + self.window_s
+        return float(self._raw[-1, 0]) + self.window_s
 
     @property
     def end(self) -> Array:
         """Where it comes to rest [rad]."""
-        return self._lead[-1, 1:7]
+        return self._raw[-1, 1:7]
 
     def set_schema(self, schema: ActionSchema) -> None:
-        """Take new limits. `anchor` must follow if that changes `window_s`."""
+        """Take new limits. `restart` must follow if that changes `window_s`."""
         limits = floats([schema.max_velocity, schema.max_acceleration, schema.max_jerk])[:, :6]
         speed, acceleration, jerk = _LIMIT_SHARE * limits
         self.window_s = round(float(np.clip((acceleration / jerk).max(), _WINDOW_S, 1.0)), 6)
         steady = np.minimum(acceleration, jerk * self.window_s / 2)
         self.limits = floats([speed, steady, np.minimum(acceleration, 2 * steady)])
 
-    def anchor(self, now_s: float, view: ControllerView) -> None:
+    def restart(self, now_s: float, view: ControllerView) -> None:
         """Start again from the controller's reference, braking if it moves."""
         velocity = view.velocity[:6]
         age_s = min(max(now_s - view.time_s, 0.0), 0.05)
         position = view.position[:6] + velocity * (age_s + self.window_s / 2)
         braking_s = float((np.abs(velocity) / self.limits[STEADY]).max())
         rest = [now_s + braking_s + 1e-6, *(position + velocity * braking_s / 2), *np.zeros(6)]
-        self._lead, self._samples = floats([[now_s, *position, *velocity], rest]), None
+        self._raw, self._samples = floats([[now_s, *position, *velocity], rest]), None
         self.changed, self.trusted = True, False
 
     def state(self, now_s: float) -> tuple[Array, Array]:
-        """Return the lead's position and velocity, from which any new motion starts."""
+        """Return the raw position and velocity, from which any new motion starts."""
         row = np.empty(13)
-        lead_at(self._lead, now_s, 0, row)
+        raw_at(self._raw, now_s, 0, row)
         return row[1:7], row[7:]
 
     def position(self, time_s: float) -> Array:
         """Return where the chunk puts the joints, now or a little earlier."""
         position = np.empty(6)
-        smooth(self._lead, self.window_s, time_s, position[None], np.empty((1, 6)))
+        moving_average(self._raw, self.window_s, time_s, position[None], np.empty((1, 6)))
         return position
 
     def samples(self, now_s: float) -> tuple[Array, Array]:
         """Return the chunk's positions and velocities, every STEP_S from now until at rest."""
         if self._samples is None or self._samples[0] != now_s:
-            self._samples = (now_s, *self._sample(self._lead, now_s))
+            self._samples = (now_s, *self._sample(self._raw, now_s))
         return self._samples[1:]
 
-    def can_join(self, path: Path, now_s: float) -> bool:
+    def can_join(self, path: JointPath, now_s: float) -> bool:
         """Whether the arm can turn onto the path, and stop on it, without braking first."""
         velocity = self.state(now_s)[1]
         if len(path.knots) < 2 or not velocity.any():
@@ -93,34 +93,34 @@ class Mover:
         return max(self._braking_rad(velocity - along * heading), overrun) < _SWERVE_RAD
 
     def follow(
-        self, path: Path, now_s: float, *, hurry: float = 1.0, until_s: float = HORIZON_S
+        self, path: JointPath, now_s: float, *, catch_up: float = 1.0, until_s: float = HORIZON_S
     ) -> Array | None:
-        """Move along a path (see `timing.pace`), or return None if that cannot be done safely.
+        """Move along a path (see `timing.parameterise`), or return None if that is not safe.
 
-        Returns the due time of the place that the lead has reached at each STEP_S from now.
+        Returns the due time of the place that is reached at each STEP_S from now.
         """
         for care in (1.0, 0.25):  # Smoothing cuts corners less at a lower acceleration.
-            wanted = self._paced(path, now_s, hurry, until_s, care)
-            if self.pursue(wanted[:, :6], now_s):
+            wanted = self._timed(path, now_s, catch_up, until_s, care)
+            if self.track(wanted[:, :6], now_s):
                 return wanted[:, 6].copy()
         return None
 
-    def pursue(self, wanted: Array, now_s: float, *, checked: bool = True) -> bool:
-        """Chase joint positions, one each STEP_S from now. If unsafe, change nothing."""
+    def track(self, wanted: Array, now_s: float, *, checked: bool = True) -> bool:
+        """Track joint positions, one each STEP_S from now. If unsafe, change nothing."""
         rows, oldest_s = self._rows, now_s - self.window_s - _HISTORY_S
-        first = lead_at(self._lead, oldest_s, 0, rows[0])
-        past = self._lead[first + 1 : np.searchsorted(self._lead[:, 0], now_s - 1e-7)]
+        first = raw_at(self._raw, oldest_s, 0, rows[0])
+        past = self._raw[first + 1 : np.searchsorted(self._raw[:, 0], now_s - 1e-7)]
         now = len(past) + 1
         rows[1:now] = past
-        lead_at(self._lead, now_s, first, rows[now])
-        count = chase(floats(wanted), self.limits, len(wanted) > 1, self.window_s, rows, now)
+        raw_at(self._raw, now_s, first, rows[now])
+        count = track(floats(wanted), self.limits, len(wanted) > 1, self.window_s, rows, now)
         if count == 0:
             return False
-        lead = rows[:count].copy()
-        positions, velocities = self._sample(lead, now_s)
-        if checked and not self._is_safe(positions, lead[now, 1:7]):
+        raw = rows[:count].copy()
+        positions, velocities = self._sample(raw, now_s)
+        if checked and not self._is_safe(positions, raw[now, 1:7]):
             return False
-        self._lead, self._samples = lead, (now_s, positions, velocities)
+        self._raw, self._samples = raw, (now_s, positions, velocities)
         self.changed, self.trusted = True, checked
         return True
 
@@ -128,21 +128,25 @@ class Mover:
         """Stop as soon as possible, along the way that the arm was going."""
         position, velocity = self.state(now_s)
         if not velocity.any():
-            if self._lead[-1, 0] > now_s:
-                self.pursue(position[None], now_s, checked=False)
+            if self._raw[-1, 0] > now_s:
+                self.track(position[None], now_s, checked=False)
             return
-        ahead = self._lead[self._lead[:, 0] > now_s + 1e-7, 1:7]
+        ahead = self._raw[self._raw[:, 0] > now_s + 1e-7, 1:7]
         knots = np.vstack([position, ahead, self.end])
-        wanted = self._paced(Path(knots, np.zeros(len(knots))), now_s, 1.0, 0.0, 1.0)[:, :6]
-        if not self.pursue(wanted, now_s) and not self.trusted:
-            self.pursue(wanted, now_s, checked=False)
+        wanted = self._timed(JointPath(knots, np.zeros(len(knots))), now_s, 1.0, 0.0, 1.0)[:, :6]
+        if not self.track(wanted, now_s) and not self.trusted:
+            self.track(wanted, now_s, checked=False)
 
-    def _paced(self, path: Path, now_s: float, hurry: float, until_s: float, care: float) -> Array:
+    def _timed(
+        self, path: JointPath, now_s: float, catch_up: float, until_s: float, care: float
+    ) -> Array:
         if len(path.knots) == 1:
             return floats([[*path.knots[0], path.due[0]]])
         limits = self.limits if care == 1.0 else self.limits * [[math.sqrt(care)], [care], [care]]
         velocity = self.state(now_s)[1]
-        count = pace(path.knots, path.due, velocity, limits, hurry, until_s, self._wanted)
+        count = parameterise(
+            path.knots, path.due, velocity, limits, catch_up, until_s, self._wanted
+        )
         return self._wanted[:count]
 
     def _braking_rad(self, velocity: Array) -> float:
@@ -150,20 +154,24 @@ class Mover:
             math.sqrt(velocity @ velocity) * (np.abs(velocity) / self.limits[STEADY]).max() / 2
         )
 
-    def _sample(self, lead: Array, now_s: float) -> tuple[Array, Array]:
-        count = max(math.ceil((lead[-1, 0] + self.window_s - now_s) / STEP_S - 1e-6), 1) + 1
+    def _sample(self, raw: Array, now_s: float) -> tuple[Array, Array]:
+        count = max(math.ceil((raw[-1, 0] + self.window_s - now_s) / STEP_S - 1e-6), 1) + 1
         positions, velocities = np.empty((count, 6)), np.empty((count, 6))
-        smooth(lead, self.window_s, now_s, positions, velocities)
-        positions[-1], velocities[-1] = lead[-1, 1:7], 0.0
+        moving_average(raw, self.window_s, now_s, positions, velocities)
+        positions[-1], velocities[-1] = raw[-1, 1:7], 0.0
         return positions, velocities
 
-    def _is_safe(self, positions: Array, lead: Array) -> bool:
-        room, start = self._room, positions[0]
-        lower = np.minimum(room.lower - _OVERRUN_RAD, np.minimum(start, lead) - 1e-6)
-        upper = np.maximum(room.upper + _OVERRUN_RAD, np.maximum(start, lead) + 1e-6)
+    def _is_safe(self, positions: Array, raw: Array) -> bool:
+        constraints, start = self._constraints, positions[0]
+        lower = np.minimum(constraints.lower - _OVERRUN_RAD, np.minimum(start, raw) - 1e-6)
+        upper = np.maximum(constraints.upper + _OVERRUN_RAD, np.maximum(start, raw) + 1e-6)
         if not ((positions >= lower) & (positions <= upper)).all():
             return False
-        floors = room.floors(start, lead, margin_m=_MARGIN_M, slack_m=1e-4)
+        margins = constraints.margins(start, raw, margin_m=_MARGIN_M, slack_m=1e-4)
         # The chunk trails the lead, and may yet be across the singularity that it started at.
-        folds = room.folds if room.all_clear(positions[:1], floors, room.folds) else range(8)
-        return room.all_clear(positions, floors, folds)
+        folds = (
+            constraints.folds
+            if constraints.all_clear(positions[:1], margins, constraints.folds)
+            else range(8)
+        )
+        return constraints.all_clear(positions, margins, folds)

@@ -22,15 +22,15 @@ from so106_ik.motion.paths import (
     EITHER_SIDE_RAD,
     all_clear,
     clear_fraction,
-    crowded_pair,
     trace,
+    violated_pair,
 )
 from so106_ik.planar import ROUNDING
 
 _MAX_KNOTS = 1500
 
 
-class Path(NamedTuple):
+class JointPath(NamedTuple):
     """Joint knots [rad], when each is wanted [s from now], and why they end (see `paths`)."""
 
     knots: Array
@@ -42,7 +42,7 @@ def _mask(folds: Sequence[int]) -> int:
     return sum(1 << slot for slot in set(folds))
 
 
-class Room:
+class Constraints:
     """The limits, obstacles, gripper opening and fold that every motion must respect."""
 
     def __init__(self, figures: Figures) -> None:
@@ -65,10 +65,10 @@ class Room:
     def pose(self, q: Array) -> Array:
         return forward(self.clearance.packed, q)[0]
 
-    def inside(self, q: Array) -> Array:
+    def clip(self, q: Array) -> Array:
         """Return q brought inside the joint limits."""
-        inside: Array = np.minimum(np.maximum(q, self.lower), self.upper)
-        return inside
+        clip: Array = np.minimum(np.maximum(q, self.lower), self.upper)
+        return clip
 
     def folds_at(self, q: Array) -> tuple[int, ...]:
         """Return the fold that q is on, then any across a singularity that it sits at."""
@@ -90,7 +90,7 @@ class Room:
         pair_distances(self.clearance.packed, q, self.opening_m, CUTOFF_M, distances)
         return distances
 
-    def floors(
+    def margins(
         self,
         *places: Array,
         margin_m: float = IK_MARGIN_M,
@@ -102,32 +102,34 @@ class Room:
         So an arm inside a margin may move out, but never deeper. `world` watches the table and
         the obstacles even in impedance mode.
         """
-        floors = np.full(self.clearance.pair_count, margin_m)
+        margins = np.full(self.clearance.pair_count, margin_m)
         for q in places:
-            np.minimum(floors, self.distances(q) - slack_m, out=floors)
+            np.minimum(margins, self.distances(q) - slack_m, out=margins)
         if not (self.avoids_world or world):
-            floors[: self.clearance.world_pair_count] = -np.inf
-        return floors
+            margins[: self.clearance.world_pair_count] = -np.inf
+        return margins
 
-    def crowded(self, q: Array, floors: Array) -> int:
-        """Return a pair that is under its floor at q, or a negative number."""
-        return crowded_pair(self.clearance.packed, q, self.opening_m, floors, np.empty(len(floors)))
+    def violation(self, q: Array, margins: Array) -> int:
+        """Return a pair that is under its margin at q, or a negative number."""
+        return violated_pair(
+            self.clearance.packed, q, self.opening_m, margins, np.empty(len(margins))
+        )
 
-    def all_clear(self, knots: Array, floors: Array, folds: Sequence[int]) -> bool:
-        """Whether every knot keeps the floors, on one of these folds."""
+    def all_clear(self, knots: Array, margins: Array, folds: Sequence[int]) -> bool:
+        """Whether every knot keeps the margins, on one of these folds."""
         packed = self.clearance.packed
-        return all_clear(self.geometry, packed, self.opening_m, floors, _mask(folds), knots)
+        return all_clear(self.geometry, packed, self.opening_m, margins, _mask(folds), knots)
 
     def clears_world(self, knots: Array) -> bool:
         """Whether every knot keeps the whole margin from the table and the obstacles."""
-        floors = self.floors()
-        floors[self.clearance.world_pair_count :] = -np.inf
-        return self.all_clear(knots, floors, range(8))
+        margins = self.margins()
+        margins[self.clearance.world_pair_count :] = -np.inf
+        return self.all_clear(knots, margins, range(8))
 
-    def clear_fraction(self, start: Array, end: Array, floors: Array) -> float:
-        """Return how much of a straight move in joint space keeps the floors and the fold."""
+    def clear_fraction(self, start: Array, end: Array, margins: Array) -> float:
+        """Return how much of a straight move in joint space keeps the margins and the fold."""
         packed, folds = self.clearance.packed, _mask(self.folds)
-        return clear_fraction(self.geometry, packed, self.opening_m, floors, folds, start, end)
+        return clear_fraction(self.geometry, packed, self.opening_m, margins, folds, start, end)
 
     def is_world(self, pair: int) -> bool:
         """Whether a path's `stop` is the table or an obstacle."""
@@ -151,8 +153,8 @@ class Room:
         return bool(table[:, MISS].min() <= ROUNDING)
 
     def trace(
-        self, start: Array, times: Array, poses: Array, floors: Array, max_gain: float
-    ) -> Path:
+        self, start: Array, times: Array, poses: Array, margins: Array, max_gain: float
+    ) -> JointPath:
         """Follow timed poses exactly from `start`, which is at the first, as far as possible."""
         paths = []
         for slot in self.folds:
@@ -162,7 +164,7 @@ class Room:
                 self.geometry,
                 self.clearance.packed,
                 self.opening_m,
-                floors,
+                margins,
                 slot,
                 max_gain,
                 times,
@@ -170,11 +172,11 @@ class Room:
                 knots,
                 due,
             )
-            paths.append(Path(knots[:count], due[:count], stop))
+            paths.append(JointPath(knots[:count], due[:count], stop))
         return max(paths, key=lambda path: float(path.due[-1]))
 
-    def line(self, start: Array, end: Array, floors: Array, max_gain: float = 1e12) -> Path:
+    def line(self, start: Array, end: Array, margins: Array, max_gain: float = 1e12) -> JointPath:
         """Follow the straight line to the pose `end`, as far and as soon as possible."""
         poses = floats([self.pose(start), end])
-        path = self.trace(start, floats([0.0, 0.1]), poses, floors, max_gain)
+        path = self.trace(start, floats([0.0, 0.1]), poses, margins, max_gain)
         return path._replace(due=np.zeros(len(path.due)))
