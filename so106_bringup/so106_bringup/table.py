@@ -74,8 +74,8 @@ class Options:
             raise So106Error(
                 f"namespace {self.namespace!r} must be letters, digits and _, not led by a digit"
             )
-        figures_for(self.tool, os.path.expanduser(self.model))
-        load_scene(os.path.expanduser(self.scene))
+        figures_for(self.tool, self.model)
+        load_scene(self.scene, quiet=True)  # The scene node gives any warnings.
 
     @property
     def absolute_namespace(self) -> str:
@@ -93,9 +93,7 @@ class Options:
         if node.moves_arm:
             given["await_scene"] = True
         return {
-            name: os.path.expanduser(value) if isinstance(value, str) else value
-            for name, value in given.items()
-            if value != getattr(Options, name, None)
+            name: value for name, value in given.items() if value != getattr(Options, name, None)
         }
 
     def environment(self, node: NodeRow) -> dict[str, str]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ import numpy as np
 from so106_description.errors import Refusal
 from so106_description.figures import Figures
 from so106_description.interface.view import MODES
+from so106_description.values import read_number
 
 MIN_SPEED_SCALE = 0.01
 GAIN_RANGES = {"kp": (0.1, 200.0), "kd": (0.0, 10.0), "ki": (0.0, 2000.0)}
@@ -51,7 +50,7 @@ class Settings:
             if name in GAIN_RANGES:
                 changes[name] = _gain(name, value)
             elif name == "speed_scale":
-                changes[name] = _number(name, value, MIN_SPEED_SCALE, 1.0)
+                changes[name] = read_number(name, value, MIN_SPEED_SCALE, 1.0)
             elif name == "mode" and value not in MODES:
                 raise Refusal(f"mode must be one of {', '.join(MODES)}, not {value!r}")
             elif name == "gravity_compensation" and not isinstance(value, bool):
@@ -62,17 +61,10 @@ class Settings:
         return settings
 
 
-def _number(name: str, value: Any, least: float, most: float) -> float:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not least <= number <= most:
-        raise Refusal(f"{name} must be from {least:g} to {most:g}, not {value!r}")
-    return number
-
-
 def _gain(name: str, value: Any) -> tuple[float, ...]:
     many = isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
     values = list(value) if many else [value]
     if len(values) not in (1, 6):
         raise Refusal(f"{name} takes one value or six, not {len(values)}")
-    gains = tuple(_number(name, one, *GAIN_RANGES[name]) for one in values)
+    gains = tuple(read_number(name, one, *GAIN_RANGES[name]) for one in values)
     return gains * (6 // len(gains))

@@ -14,6 +14,7 @@ from so106_description.arrays import Array, floats
 from so106_description.documents import read_document, write_atomically
 from so106_description.errors import So106Error
 from so106_description.figures import Figures, Joint, Link, load_figures
+from so106_description.values import numbers_or_nan
 
 VERSION = 1
 
@@ -105,10 +106,7 @@ def _entries(entry: Any, keys: list[str], where: str, optional: tuple[str, ...] 
 def _numbers(entry: Any, ranges: Mapping[str, tuple[float, float, int]], of: str) -> dict[str, Any]:
     found = {}
     for key, (low, high, count) in ranges.items():
-        try:
-            values = floats(np.nan if isinstance(entry[key], bool) else entry[key])
-        except (TypeError, ValueError, OverflowError):
-            values = floats(np.nan)
+        values = numbers_or_nan(entry[key])
         shape, what = ((), "a number") if count == 1 else ((count,), f"{count} numbers")
         if values.shape != shape or not ((values >= low) & (values <= high)).all():
             raise So106Error(

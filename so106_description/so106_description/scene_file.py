@@ -2,20 +2,23 @@
 
 import difflib
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from so106_description.arrays import floats
-from so106_description.documents import read_document
-from so106_description.errors import Refusal, So106Error
+from so106_description.documents import naming, read_document, warn
+from so106_description.errors import Refusal
 from so106_description.figures import load_figures
 from so106_description.interface.checks import check_positions
 from so106_description.scene import MAX_OBSTACLES, Obstacle, Scene, Shape
+from so106_description.values import check_version, read_number, unknown
 
 FORMAT_VERSION = 1
 MAX_EXTENT_M = 100.0
 MIN_SIZE_M = 1e-6
+FAR_M = 2.0  # Over three times the arm's reach: more likely a slip of units than a place.
 
 _EXAMPLES = Path(__file__).with_name("scenes")
 _SIZES: dict[Shape, tuple[int, str]] = {
@@ -57,25 +60,8 @@ def check_obstacle_count(count: int) -> None:
         raise Refusal(f"{count} obstacles: the limit is {MAX_OBSTACLES}")
 
 
-def check_obstacles(obstacles: Sequence[Obstacle]) -> None:
-    """Raise `Refusal` for too many obstacles, or for the first bad one."""
-    check_obstacle_count(len(obstacles))
-    for obstacle in obstacles:
-        check_obstacle(obstacle)
-
-
 def _numbers(value: Any, key: str) -> tuple[float, ...]:
-    numbers = []
-    for item in value if isinstance(value, list) else [value]:
-        try:
-            if isinstance(item, bool):
-                raise TypeError
-            numbers.append(float(item))
-        except (TypeError, ValueError, OverflowError):
-            given = repr(item[:40]) if isinstance(item, str) else f"a {type(item).__name__}"
-            given = "nothing" if item is None else given
-            raise Refusal(f"{key} must hold plain numbers, like [0.1, 0.2], not {given}") from None
-    return tuple(numbers)
+    return tuple(read_number(key, one) for one in (value if isinstance(value, list) else [value]))
 
 
 def _tidy_keys(entry: dict[Any, Any]) -> dict[str, Any]:
@@ -85,24 +71,17 @@ def _tidy_keys(entry: dict[Any, Any]) -> dict[str, Any]:
     return tidy
 
 
-def _unknown(key: str, known: Sequence[str]) -> Refusal:
-    close = difflib.get_close_matches(key[:40], known, n=1)
-    hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
-    return Refusal(f"unknown key {key[:40]!r}: {hint}")
-
-
 def _obstacle(entry: Any, number: int) -> Obstacle:
-    label = f"number {number}"
-    try:
+    with naming(f"obstacle number {number}"):
         if not isinstance(entry, dict):
             raise Refusal("it must have the keys name, position and one of box, sphere, cylinder")
         entry = _tidy_keys(entry)
-        name = entry.get("name")
-        name = str(name).strip() if isinstance(name, str | int | float) else ""
-        label = repr(name[:60]) if name else label
+    name = entry.get("name")
+    name = str(name).strip() if isinstance(name, str | int | float) else ""
+    with naming(f"obstacle {name[:60]!r}" if name else f"obstacle number {number}"):
         for key in entry:
             if key not in _OBSTACLE_KEYS:
-                raise _unknown(key, _OBSTACLE_KEYS)
+                raise unknown("key", key, _OBSTACLE_KEYS)
         given = {key: value for key, value in entry.items() if value is not None}
         if not name or "position" not in given:
             raise Refusal(f"the key {'position' if name else 'name'} is missing")
@@ -117,20 +96,16 @@ def _obstacle(entry: Any, number: int) -> Obstacle:
             size = size["radius"]
         position: Any = _numbers(given["position"], "position")
         rotation: Any = _numbers(given.get("rotation", [0, 0, 0]), "rotation")
-        mass = _numbers([given["mass"]], "mass")[0] if "mass" in given else None
+        mass = read_number("mass", given["mass"]) if "mass" in given else None
         return Obstacle(name, shapes[0], _numbers(size, shapes[0]), position, rotation, mass)
-    except Refusal as error:
-        raise Refusal(f"obstacle {label}: {error}") from None
 
 
 def _start(value: Any) -> tuple[float, ...]:
     start, arm = _numbers(value, "start"), load_figures("none")
     if len(start) != 6:
         raise Refusal(f"start must be six joint angles in radians, not {len(start)}")
-    try:
+    with naming("start"):
         check_positions(floats(start), arm.names, arm.lower, arm.upper)
-    except Refusal as error:
-        raise Refusal(f"start: {error}") from None
     return start
 
 
@@ -147,21 +122,20 @@ def parse_scene(document: Any) -> Scene:
     for key in document:
         missing = [known for known in _SCENE_KEYS if known not in document]
         if difflib.get_close_matches(key[:40], missing, cutoff=0.75):
-            raise _unknown(key, missing)
+            raise unknown("key", key, missing)
         if key != "name" and key in _OBSTACLE_KEYS:
             raise Refusal(f"the key {key} belongs to an obstacle: indent it under one")
     if "obstacles" not in document and not ("start" in document and {*document} <= {*_SCENE_KEYS}):
         raise Refusal("the key obstacles is missing: for a bare table, write obstacles: []")
-    if _numbers(document.get("version", FORMAT_VERSION), "version") != (FORMAT_VERSION,):
-        raise Refusal(f"version must be {FORMAT_VERSION}: a newer file needs a newer so106")
+    check_version(document.get("version", FORMAT_VERSION), FORMAT_VERSION)
     entries = [] if document.get("obstacles") is None else document["obstacles"]
     if not isinstance(entries, list):
         raise Refusal("obstacles must be a list: start each one with '- name:'")
     check_obstacle_count(len(entries))
     obstacles = tuple(_obstacle(entry, number) for number, entry in enumerate(entries, 1))
-    check_obstacles(obstacles)
     names = [obstacle.name for obstacle in obstacles]
-    for name in names:
+    for obstacle, name in zip(obstacles, names, strict=True):
+        check_obstacle(obstacle)
         if names.count(name) > 1:
             raise Refusal(f"obstacle {name[:60]!r}: the name is used twice: give each its own")
     start = document.get("start")
@@ -173,17 +147,24 @@ def example_scenes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_EXAMPLES.glob("*.yaml"))}
 
 
-def load_scene(path: str | Path) -> Scene:
+def load_scene(path: str | Path, quiet: bool = False) -> Scene:
     """Read a YAML or JSON scene file. An example's bare name works too, and "" is the bare table.
 
-    Raises `So106Error`, naming the file, the obstacle and the key.
+    Raises `So106Error`, naming the file, the obstacle and the key. Unless `quiet`, it warns of each
+    key that it ignores, and each obstacle far out of reach.
     """
     if path == "":
         return Scene()
-    if not Path(path).is_file():
+    if not os.path.isfile(path):
         path = example_scenes().get(str(path), path)
     document = read_document(path)
-    try:
-        return parse_scene(document)
-    except Refusal as error:
-        raise So106Error(f"{path}: {error}") from None
+    with naming(path):
+        scene = parse_scene(document)
+    for key in () if quiet else _tidy_keys(document):
+        if key not in _SCENE_KEYS:
+            warn(path, f"ignoring the {unknown('key', key, _SCENE_KEYS)}")
+    for obstacle in () if quiet else scene.obstacles:
+        if (distance_m := math.hypot(*obstacle.position)) > FAR_M:
+            where = f"is centred {distance_m:.3g} m from the base, far out of reach"
+            warn(path, f"obstacle {obstacle.name[:60]!r} {where}: lengths are in metres")
+    return scene

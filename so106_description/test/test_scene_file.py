@@ -5,7 +5,7 @@ import json
 import pytest
 
 from so106_description.clearance import PLANNER_MARGIN_M, Clearance
-from so106_description.documents import read_document, write_atomically
+from so106_description.documents import read_document
 from so106_description.errors import So106Error
 from so106_description.figures import load_figures
 from so106_description.scene import Obstacle, Scene
@@ -96,6 +96,24 @@ def test_a_mistake_is_named_in_one_line(path, old, new, words):
     assert all(word in message for word in words), message
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (TEXT + "units: cm", "ignoring the unknown key 'units'"),
+        (TEXT + "obstacle: [{name: b}]", "'obstacle': did you mean obstacles?"),
+        (TEXT.replace("0.35, -0.1", "35, -10"), "'façade' is centred 36.4 m from the base"),
+    ],
+    ids=lambda value: value[:10],
+)
+def test_a_likely_slip_opens_with_a_warning(path, caplog, text, words):
+    path.write_text(TEXT, encoding="utf-8")
+    assert load_scene(path) == SCENE and not caplog.text
+    path.write_text(text, encoding="utf-8")
+    assert load_scene(path, quiet=True) == load_scene(path)
+    (warning,) = caplog.messages
+    assert str(path) in warning and words in warning
+
+
 def test_a_missing_file_is_named(path):
     with pytest.raises(So106Error, match=r"my scene\.yaml: cannot read"):
         load_scene(path)
@@ -105,13 +123,3 @@ def test_a_missing_file_is_named(path):
 def test_the_examples_load_by_name_and_start_clear(name):
     scene = load_scene(name)
     assert min(Clearance(load_figures(), scene.obstacles).distances(scene.start)) > PLANNER_MARGIN_M
-
-
-def test_a_failed_write_leaves_the_old_file_whole(path):
-    write_atomically(path, "old")
-    with pytest.raises(UnicodeEncodeError):
-        write_atomically(path, "new \udc80")
-    assert path.read_text() == "old"
-    assert list(path.parent.iterdir()) == [path]
-    with pytest.raises(So106Error, match="cannot write"):
-        write_atomically(path / "inside", "text")

@@ -80,8 +80,9 @@ def test_no_answer_gives_the_cause_and_the_gap(run):
         (fk, "0 0 0 0 0 one", "'one' is not a number"),
         (fk, "missing.csv", "cannot read it"),
         (ik, "0 0 nan 0 0 0", "finite"),
+        (ik, "0.3 0 0.3 0 90 0", "looks like degrees"),
         (workspace, "--orientation sideways", "takes down, up"),
-        (workspace, "--step 1e-6", "--step must be"),
+        (workspace, "--step 1e-6", "--step is 1e-06: give a number from 0.004"),
         (workspace, "--out picture.doc", "must end in"),
     ],
 )
@@ -120,14 +121,36 @@ def test_a_recording_reads_the_same_however_it_was_saved(run, saved, content):
         (CLEAN.replace(".", ","), "row 2 has 14 cells for 7 columns"),
         (CLEAN.replace("wrist_yaw", "gripper"), "no column wrist_yaw"),
         (CLEAN.replace("time", "wrist_yaw"), "wrist_yaw twice"),
+        (CLEAN.replace("0.0,0.0,-", '"6 inch,0.0,-'), "line 2 has an unclosed quote"),
+        (f'{HEADER},note\n{FIRST},"6 in\n{FIRST},b\n{SECOND},"8 in\n', "line 2 has an unclosed"),
+        (CLEAN.replace("time", "a," * 4096), "row 1 is over the limit of 4096 columns"),
+        (CLEAN + "," * 1_000_001, "limit of 1,000,000 characters"),
+        (HEADER + ",a" * 4000 + f"\n{FIRST}" * 7000, "limit of 25,000,000 cells"),
         (HEADER, "no rows"),
         ("", "no header"),
         (b"PK\x03\x04\x00\x00", "not a text file"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_bad_recording_is_refused_by_row_and_column(run, saved, content, cause):
     with pytest.raises(So106Error, match=cause):
         run(fk, saved(content))
+
+
+def test_a_numbered_label_is_kept_and_a_row_commented_out_is_told_of(run, saved, caplog):
+    labelled = f'label,{HEADER}\n#1,{FIRST}\n# A note\n"two\nlines",{SECOND}\n'
+    rows = run(fk, saved(labelled), "--json")["rows"]
+    assert [row["label"] for row in rows] == ["#1", "two\nlines"] and not caplog.text
+    rows = run(fk, saved(CLEAN + f"#2,{FIRST}\n"), "--json")["rows"]
+    assert len(rows) == 2 and "start with #, from row 4" in caplog.text
+
+
+def test_rotations_in_degrees_are_refused_unless_the_header_says_so(run, saved):
+    row = "\n0.3,0,0.3,0,90,0\n"
+    with pytest.raises(So106Error, match=r"row 2: .*looks like degrees.*ry_deg"):
+        run(ik, saved("x,y,z,rx,ry,rz" + row))
+    rows = run(ik, saved("x,y,z,rx_deg,ry_deg,rz_deg" + row), "--json")["rows"]
+    assert rows[0]["ry"] == pytest.approx(np.pi / 2)
 
 
 def test_a_recording_goes_there_and_back_with_its_other_columns(run, saved, tmp_path):

@@ -62,7 +62,7 @@ def _report(backend: SimBackend, pacer: Pacer, actuator: str) -> Report:
 
 def _run(node: Node) -> None:
     figures, text = declare_figures(node), node.params.text
-    scene = load_scene(text("scene", "", "A scene file, or an example's name"))
+    scene = load_scene(text("scene", "", "A scene file, or an example's name"), quiet=True)
     actuator = text("actuator", "servo", "servo (Feetech STS) or ideal (torque motors)")
     plants = load_randomisation(text("randomisation", "", "A file of ranges to draw plants from"))
     shown = node.params.flag("viewer", False, "Open MuJoCo's window")

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.documents import read_document
-from so106_description.errors import Refusal, So106Error
-from so106_sim.settings import PER_JOINT, PlantSettings, numbers_or_nan
+from so106_description.documents import naming, read_document
+from so106_description.errors import Refusal
+from so106_description.values import check_version, numbers_or_nan, unknown
+from so106_sim.settings import PER_JOINT, PlantSettings
 
 _SETTINGS = tuple(setting.name for setting in fields(PlantSettings))
 
@@ -37,10 +38,8 @@ def load_randomisation(path: str | Path) -> Randomisation:
     if not path:
         return Randomisation()
     document = read_document(path)
-    try:
+    with naming(path):
         return parse_randomisation(document)
-    except Refusal as refusal:
-        raise So106Error(f"{path}: {refusal}") from None
 
 
 def parse_randomisation(document: object) -> Randomisation:
@@ -48,8 +47,7 @@ def parse_randomisation(document: object) -> Randomisation:
     if not isinstance(document, dict):
         raise Refusal("expected ranges by name, such as  mass: [0.8, 1.2]")
     entries = dict(document)
-    if numbers_or_nan(version := entries.pop("version", 1)).tolist() != 1:
-        raise Refusal(f"this is version {version!r:.40}, and only version 1 can be read")
+    check_version(entries.pop("version", 1), 1)
     seed = entries.pop("seed", 0)
     if not str(seed).isdecimal():
         raise Refusal(f"seed is {seed!r:.40}: give a whole number, 0 or more")
@@ -58,7 +56,7 @@ def parse_randomisation(document: object) -> Randomisation:
 
 def _range(name: str, value: Any) -> tuple[float, float]:
     if name not in _SETTINGS:
-        raise Refusal(f"unknown key {name!r:.40}: use version, seed, {', '.join(_SETTINGS)}")
+        raise unknown("key", name, ("version", "seed", *_SETTINGS))
     ends = numbers_or_nan(value if isinstance(value, list) else [value, value])
     if ends.shape != (2,) or not ends[0] <= ends[1]:
         raise Refusal(f"{name} is {value!r:.40}: give a number, or [low, high]")

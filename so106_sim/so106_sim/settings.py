@@ -1,7 +1,6 @@
 """How the simulated arm differs from the model that the controller is given."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from so106_description.arrays import Array, floats
 from so106_description.errors import Refusal
 from so106_description.figures import Figures, Servo
 from so106_description.identified import with_point_mass
+from so106_description.values import numbers_or_nan
 
 PerJoint = float | tuple[float, ...]  # One value for all, or one for each joint.
 
@@ -94,14 +94,6 @@ class PlantSettings:
         )
         jaws = figures.jaws and replace(figures.jaws, servo=changed(figures.jaws.servo, 6))
         return replace(figures, joints=joints, jaws=jaws)
-
-
-def numbers_or_nan(value: Any) -> Array:
-    """Read a user's number or numbers, quoted or not. Anything else gives NaN."""
-    try:
-        return floats(np.nan if isinstance(value, bool) else value)
-    except (TypeError, ValueError, OverflowError):
-        return floats(np.nan)
 
 
 def _spread(value: PerJoint) -> list[float]:

@@ -98,7 +98,7 @@ def test_unplugging_removes_the_port_until_it_is_plugged_in(running):
 def test_it_saves_its_calibration_and_carries_on_after_a_wrong_order(running):
     saved = json.loads((running.folder / "arm.json").read_text())
     assert saved == to_lerobot(centred(load_figures()))
-    assert running.order("loss lots").startswith("error: 'lots' is not a number")
+    assert running.order("loss lots").startswith("error: the value is 'lots': give a number")
     assert running.order("mend") == "ok"
 
 

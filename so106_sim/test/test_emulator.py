@@ -274,7 +274,7 @@ def test_the_lerobot_calibration_tells_the_true_angles(mountings):
         ("loss", "loss SHARE"),
         ("volts 12 5", "no servo"),
         ("set 1 colour 3", "unknown register"),
-        ("hold 45 0 0 0 0 0", "not a number from"),
+        ("hold 45 0 0 0 0 0", "give a number from"),
     ],
 )
 def test_a_wrong_order_is_explained(host, line, cause):

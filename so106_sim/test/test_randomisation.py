@@ -46,7 +46,7 @@ def test_a_reset_can_bring_a_new_plant_among_the_same_obstacles(load):
         ("mass: [0, 1]", "mass is 0"),
         ("friction: .nan", "friction"),
         ("seed: -1", "seed"),
-        ("version: 2", "version 2"),
+        ("version: 2", "version is 2"),
     ],
 )
 def test_a_mistake_is_named_with_its_file(load, text, cause):

@@ -15,9 +15,10 @@ from typing import Any
 
 from so106_control.feetech import registers as reg
 from so106_control.feetech.calibration import Calibration, JointCalibration, guess_zero, has_stops
-from so106_description.documents import read_document, write_atomically
-from so106_description.errors import So106Error
+from so106_description.documents import naming, read_document, user_path, write_atomically
+from so106_description.errors import Refusal, So106Error
 from so106_description.figures import GRIPPER, Figures
+from so106_description.values import check_version, read_count, read_number
 
 FORMAT = "so106-calibration"
 VERSION = 1
@@ -29,7 +30,7 @@ _MAX_BYTES = 100_000
 def calibration_path(path: str | Path | None = None) -> Path:
     """Return `path`; or, if it is empty, where `so106 calibrate` saves by default."""
     home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
-    return Path(os.path.expanduser(path or Path(home, "so106", "calibration.json")))
+    return user_path(path or Path(home, "so106", "calibration.json"))
 
 
 def load_calibration(
@@ -62,12 +63,10 @@ def _entries(path: str | Path | None, figures: Figures) -> Iterator[tuple[dict[s
         )
     try:
         document = read_document(path, _MAX_BYTES)
-    except So106Error as error:
-        raise So106Error(f"{error}; restore the file, or run `so106 calibrate`") from None
-    try:
-        yield _unwrap(document, figures)
-    except So106Error as error:
-        raise So106Error(f"{path}: {error}") from None
+        with naming(path):
+            yield _unwrap(document, figures)
+    except Refusal as damage:  # Any other error has a cure of its own.
+        raise So106Error(f"{damage}; restore the file, or run `so106 calibrate`") from None
 
 
 def is_lerobot_file(path: Path) -> bool:
@@ -96,49 +95,35 @@ def save_calibration(path: Path, calibration: Calibration) -> Path | None:
     return kept
 
 
-def _damaged(cause: str) -> So106Error:
-    return So106Error(f"{cause}: restore the file, or run `so106 calibrate`")
-
-
 def _unwrap(document: Any, figures: Figures) -> tuple[dict[str, Any], bool]:
     if not isinstance(document, dict) or not document:
-        raise _damaged("it is empty, or is not a table of joints")
+        raise Refusal("it is empty, or is not a table of joints")
     ours = bool({"format", "version", "joints"} & set(document))
     if ours:
         if document.get("format") != FORMAT or not isinstance(document.get("joints"), dict):
-            raise _damaged("it is not a calibration from so106 or LeRobot")
-        if document.get("version") not in (VERSION, str(VERSION)):
-            found = str(document.get("version"))[:20]
-            raise So106Error(
-                f"its version is {found}, and this so106 reads {VERSION}: update so106"
-            )
+            raise Refusal("it is not a calibration from so106 or LeRobot")
+        check_version(document.get("version"), VERSION)
         document = document["joints"]
     elif isinstance(document.get("homing_offset"), list):
-        raise _damaged("it is in LeRobot's early format, whose offsets are not the servos'")
+        raise Refusal("it is in LeRobot's early format, whose offsets are not the servos'")
 
     known = (*figures.arm_names, GRIPPER)
     for name in document:
         if name not in known:
-            raise _damaged(f"{str(name)[:40]!r} is none of the joints ({', '.join(known)})")
+            raise Refusal(f"{str(name)[:40]!r} is none of the joints ({', '.join(known)})")
     if missing := [name for name in figures.names if name not in document]:
         if missing == [GRIPPER]:
             raise So106Error("it has no gripper: pass --tool none, or run `so106 calibrate`")
         hint = ", so it may be an SO-100's or SO-101's" if missing == ["wrist_yaw"] else ""
-        raise _damaged(f"it has no {', '.join(missing)}{hint}")
+        raise Refusal(f"it has no {', '.join(missing)}{hint}")
     return {name: document[name] for name in figures.names}, ours
 
 
 def _number(name: str, entry: Any, key: str, low: int, high: int, whole: bool = True) -> float:
     if not isinstance(entry, dict) or key not in entry:
-        raise _damaged(f"{name} has no {key}")
-    try:
-        value = float(entry[key])  # Some tools save 5 as 5.0 or "5".
-    except (TypeError, ValueError, OverflowError):
-        value = float("nan")
-    if not low <= value <= high or (whole and not value.is_integer()):
-        wanted = f"a {'whole ' * whole}number from {low} to {high}"
-        raise _damaged(f"{name} has {key} {str(entry[key])[:20]!r}, which is not {wanted}")
-    return value
+        raise Refusal(f"{name} has no {key}")
+    value = int(entry[key]) if isinstance(entry[key], bool) else entry[key]
+    return (read_count if whole else read_number)(f"{name}'s {key}", value, low, high)
 
 
 def _ids(entries: dict[str, Any]) -> dict[str, int]:
@@ -146,7 +131,7 @@ def _ids(entries: dict[str, Any]) -> dict[str, int]:
     for name, entry in entries.items():
         servo = int(_number(name, entry, "id", 0, reg.MAX_ID))
         if owners.setdefault(servo, name) != name:
-            raise _damaged(f"{owners[servo]} and {name} both have id {servo}")
+            raise Refusal(f"{owners[servo]} and {name} both have id {servo}")
     return {name: servo for servo, name in owners.items()}
 
 
@@ -157,7 +142,7 @@ def _joint(
     offset = int(number("homing_offset", -reg.MAX_OFFSET, reg.MAX_OFFSET))
     low, high = (int(number(key, 0, reg.LAST_TICK)) for key in ("range_min", "range_max"))
     if high - low < MIN_SPAN_TICKS:
-        raise _damaged(f"{name}'s range, {low} to {high}, is empty or was never swept")
+        raise Refusal(f"{name}'s range, {low} to {high}, is empty or was never swept")
     unswept = trusted and (low, high) == (0, reg.LAST_TICK)
     if high - low > _SEAM_SPAN_TICKS and has_stops(figures, name) and not unswept:
         raise So106Error(
@@ -167,7 +152,7 @@ def _joint(
     if ours:
         direction, zero = int(number("direction", -1, 1)), number("zero", low, high, whole=False)
         if direction == 0:
-            raise _damaged(f"{name} has direction 0, which is not 1 or -1")
+            raise Refusal(f"{name} has direction 0, which is not 1 or -1")
     else:
         direction = -1 if number("drive_mode", -1, 1) else 1
         zero = guess_zero(figures, name, low, high, direction)

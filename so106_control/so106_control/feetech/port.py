@@ -17,6 +17,7 @@ from serial.tools import list_ports
 
 from so106_control.feetech.bus import PortError
 from so106_control.feetech.registers import BAUD_RATES
+from so106_description.documents import user_path
 
 _WRITE_TIMEOUT_S = 0.1
 
@@ -113,7 +114,7 @@ def usb_ports() -> list[str]:
 def choose_port(name: str | None) -> str:
     """Return `name`; or, if it is empty, the machine's only USB serial port."""
     if name:
-        return os.path.expanduser(name)
+        return str(user_path(name))
     ports = usb_ports()
     if not ports:
         raise PortError("there is no USB serial port: plug in the servo adapter, or pass --port")

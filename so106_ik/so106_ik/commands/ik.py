@@ -15,7 +15,8 @@ import sys
 from typing import Any
 
 from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal, So106Error
+from so106_description.documents import naming
+from so106_description.errors import So106Error
 from so106_description.scene import Scene
 from so106_description.scene_file import load_scene
 from so106_description.units import from_radians
@@ -60,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     if shared.names_a_file(args.values):
         return _convert(args, kinematics, unit, near)
 
-    pose = pose_from_vector(shared.parse_numbers(args.values, shared.POSE_COLUMNS))
+    pose = shared.pose_in_radians(shared.parse_numbers(args.values, shared.POSE_COLUMNS))
     best, listed = _solve(args, kinematics, pose, near)
 
     def describe(solution: Solution) -> dict[str, Any]:
@@ -124,10 +125,8 @@ def _convert(args: argparse.Namespace, kinematics: Kinematics, unit: str, near: 
     names = [name if unit == "rad" else f"{name}_{unit}" for name in figures.arm_names]
     records, missed = [], []
     for index, vector in enumerate(table.values * floats(scales)):
-        try:
-            pose = pose_from_vector(vector)
-        except Refusal as refusal:
-            raise So106Error(f"{table.path}: row {table.rows[index]}: {refusal}") from None
+        with naming(f"{table.path}: row {table.rows[index]}"):
+            pose = (pose_from_vector if all(table.units[3:]) else shared.pose_in_radians)(vector)
         best, listed = _solve(args, kinematics, pose, near)
         if best.status is Outcome.OK:
             near = best.q

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from so106_description.arrays import Array
-from so106_description.documents import write_atomically
+from so106_description.documents import user_path, write_atomically
 from so106_description.errors import So106Error
 from so106_description.figures import Figures, load_figures, tool_names
 from so106_description.interface.checks import ARM_SLACK_RAD
@@ -19,7 +20,7 @@ from so106_description.scene import Scene
 from so106_description.units import UNITS, from_radians, to_radians
 from so106_ik.commands.table import VERSION, VERSION_COLUMN, Cell, Table, format_csv, heading
 from so106_ik.kinematics import Kinematics
-from so106_ik.poses import checked_vector
+from so106_ik.poses import checked_vector, pose_from_vector
 
 POSE_COLUMNS = ("x", "y", "z", "rx", "ry", "rz")
 
@@ -67,6 +68,14 @@ def parse_numbers(words: Sequence[str], names: Sequence[str]) -> Array:
     return checked_vector(values, len(names), "each value")
 
 
+def pose_in_radians(vector: Array) -> Array:
+    """Return the pose for x y z rx ry rz. A rotation of over a turn was most likely in degrees."""
+    if (angle := math.hypot(*vector[3:])) > 2 * math.pi + 0.01:
+        cure = "give radians, or in a file name the columns rx_deg, ry_deg, rz_deg"
+        raise So106Error(f"rx ry rz turn by {angle:.4g} rad, which looks like degrees: {cure}")
+    return pose_from_vector(vector)
+
+
 def joints_in_radians(
     values: Array, unit: str, figures: Figures, place: Callable[[int], str] = lambda _: ""
 ) -> Array:
@@ -112,8 +121,8 @@ def deliver(args: argparse.Namespace, text: str) -> None:
     if args.out is None:
         print(text, end="")
         return
-    source = args.values[0]
-    if os.path.exists(args.out) and os.path.exists(source) and os.path.samefile(args.out, source):
+    source, out = user_path(args.values[0]), user_path(args.out)
+    if os.path.exists(out) and os.path.exists(source) and out.samefile(source):
         raise So106Error(f"--out {args.out} would overwrite the recording: choose another name")
     write_atomically(args.out, text)
 

@@ -8,35 +8,31 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from so106_description.arrays import Array, floats
-from so106_description.documents import read_text
+from so106_description.documents import TYPOGRAPHY, naming, read_text, warn
 from so106_description.errors import So106Error
 
 MAX_BYTES = 50_000_000
+MAX_LINE, MAX_COLUMNS = 1_000_000, 4096  # Characters; cells in a row.
+MAX_CELLS = 25_000_000  # Lines times columns, since short rows are filled out.
 VERSION_COLUMN, VERSION = "format_version", 1
 
 _HEADER_WITHIN = 50  # Lines of titles and notes that may come first.
 _DELIMITERS = ",;\t| "
-_TYPOGRAPHY = str.maketrans(
-    {"\u00a0": " ", "\u202f": " ", "\u2212": "-", "\u2013": "-", "\u200b": None}
-)
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_LABEL = re.compile(r"#\d+( |$)")
 _FAULT = re.compile(r"#[A-Z0-9/]+[!?]|#N/A|#{3,}")
 _UNITS = {
-    spelling: unit
-    for unit, spellings in {
-        "rad": "rad radian radians",
-        "deg": "deg degree degrees °",
-        "norm": "norm",
-        "m": "m metres meters",
-        "cm": "cm",
-        "mm": "mm",
-    }.items()
-    for spelling in spellings.split()
+    **{unit: unit for unit in ("norm", "cm", "mm")},
+    **dict.fromkeys(("rad", "radian", "radians"), "rad"),
+    **dict.fromkeys(("deg", "degree", "degrees", "°"), "deg"),
+    **dict.fromkeys(("m", "metres", "meters"), "m"),
 }
 
 Cell = str | float
+Row = tuple[int, list[str]]  # Its number, and its cells.
 
 
 @dataclass(frozen=True)
@@ -59,17 +55,25 @@ def heading(cell: str) -> tuple[str, str]:
     return "".join(words), unit
 
 
-def _split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Yield the cells of each row that holds any, with its number."""
+def _split(lines: list[str], delimiter: str, whole: bool = False) -> Iterator[Row]:
+    """Yield each row that holds cells, with its number. In a `whole` file, quotes must close."""
     if delimiter == " ":
         lines = [line.strip().replace("\t", " ") for line in lines]
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    for number, row in enumerate(rows, 1):
-        cells = [cell.strip() for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield number, cells
+    reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    rows, start = reader(lines), 0
+    try:
+        for number, row in enumerate(rows, 1):
+            if whole and rows.line_num > start + 1:  # A stray quote would swallow these lines.
+                next(reader(lines[start : rows.line_num], strict=True))
+            start, cells = rows.line_num, [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if len(cells) > MAX_COLUMNS:
+                raise So106Error(f"row {number} is over the limit of {MAX_COLUMNS} columns")
+            if cells:
+                yield number, cells
+    except csv.Error:
+        raise So106Error(f"line {start + 1} has an unclosed quote, or a huge cell") from None
 
 
 def _is_note(cells: list[str]) -> bool:
@@ -83,7 +87,7 @@ def _number(cell: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _find_header(path: str, lines: list[str], names: Sequence[str]) -> tuple[str, int, list[str]]:
+def _find_header(lines: list[str], names: Sequence[str]) -> tuple[str, int, list[str]]:
     """Return the delimiter, the header's row number (0 for none) and its cells."""
     keys = [heading(name)[0] for name in names]
     best: tuple[int, list[str]] = (0, [])
@@ -96,26 +100,27 @@ def _find_header(path: str, lines: list[str], names: Sequence[str]) -> tuple[str
             best = max(best, (number, present), key=lambda entry: len(entry[1]))
     if len(best[1]) > 1:
         missing = ", ".join(name for name in names if name not in best[1])
-        raise So106Error(f"{path}: the header in row {best[0]} has no column {missing}")
+        raise So106Error(f"the header in row {best[0]} has no column {missing}")
     for delimiter in _DELIMITERS:
         rows = (row for _, row in _split(lines[:_HEADER_WITHIN], delimiter) if not _is_note(row))
         first = next(rows, [])
         if len(first) == len(names) and all(_number(cell) is not None for cell in first):
             return delimiter, 0, list(names)
-    raise So106Error(
-        f"{path}: no header names the columns {', '.join(names)}: add one, or keep only them"
-    )
+    raise So106Error(f"no header names the columns {', '.join(names)}: add one, or keep only them")
 
 
-def _read(path: str, names: Sequence[str]) -> Table:
-    lines = io.StringIO(read_text(path, MAX_BYTES).translate(_TYPOGRAPHY)).readlines()
-    delimiter, header_row, header = _find_header(path, lines, names)
+def _parse(path: str, lines: list[str], names: Sequence[str]) -> Table:
+    if max(map(len, lines), default=0) > MAX_LINE:
+        raise So106Error(f"a line is over the limit of {MAX_LINE:,} characters")
+    delimiter, header_row, header = _find_header(lines, names)
+    if len(lines) * len(header) > MAX_CELLS:
+        raise So106Error(f"its lines times its columns are over the limit of {MAX_CELLS:,} cells")
     headings = [heading(cell) for cell in header]
     columns = []
     for name in names:
         places = [i for i, (key, _) in enumerate(headings) if key == heading(name)[0]]
         if len(places) > 1:
-            raise So106Error(f"{path}: row {header_row} names column {name} twice: keep one")
+            raise So106Error(f"row {header_row} names column {name} twice: keep one")
         columns += places
     units = [headings[i][1] for i in columns]
     kept = {
@@ -124,45 +129,51 @@ def _read(path: str, names: Sequence[str]) -> Table:
         if cell and i not in columns
     }
     rows: list[int] = []
+    skipped: list[int] = []
     values: list[list[float]] = []
     others: dict[str, list[str]] = {name: [] for name in kept.values()}
-    for row, cells in _split(lines, delimiter):
-        if row <= header_row or _is_note(cells) or cells == header:
+    # Where the first column holds text, "#1" before a full row is a label, and not a comment.
+    firsts = (cells[0] for row, cells in _split(lines, delimiter) if row > header_row)
+    labelled = 0 not in columns and all(_number(first) is None for first in firsts)
+    for row, cells in _split(lines, delimiter, whole=True):
+        if row <= header_row or cells == header:
+            continue
+        numbers = [_number(cells[i]) if i < len(cells) else None for i in columns]
+        if _is_note(cells) and (None in numbers or not (labelled and _LABEL.match(cells[0]))):
+            skipped += [] if None in numbers else [row]
             continue
         if len(cells) > len(header):
             raise So106Error(
-                f"{path}: row {row} has {len(cells)} cells for {len(header)} columns: "
+                f"row {row} has {len(cells)} cells for {len(header)} columns: "
                 "with decimal commas, put semicolons between the cells"
             )
         cells += [""] * (len(header) - len(cells))
         if not rows and all(cells[i].strip("()[]").lower() in (*_UNITS, "-") for i in columns):
-            stated = (
-                _UNITS.get(cells[i].strip("()[]").lower()) for i in columns
-            )  # A row of units.
+            stated = (_UNITS.get(cells[i].strip("()[]").lower()) for i in columns)  # A units row.
             units = [new or old for new, old in zip(stated, units, strict=True)]
             continue
-        numbers = [_number(cells[i]) for i in columns]
         if None in numbers:
             place = numbers.index(None)
             cell = cells[columns[place]]
             fault = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
-            raise So106Error(f"{path}: row {row}, column {names[place]}: {fault}")
+            raise So106Error(f"row {row}, column {names[place]}: {fault}")
         rows.append(row)
         values.append([number for number in numbers if number is not None])
         for i, name in kept.items():
             decimal_comma = delimiter != "," and _NUMBER.fullmatch(cells[i])
             others[name].append(cells[i].replace(",", ".") if decimal_comma else cells[i])
     if not rows:
-        raise So106Error(f"{path}: there are no rows under the header")
+        raise So106Error("there are no rows under the header")
+    if skipped:
+        warn(path, f"skipped {len(skipped)} full row(s) that start with #, from row {skipped[0]}")
     return Table(path, rows, floats(values), units, others)
 
 
 def read_table(path: str, names: Sequence[str]) -> Table:
     """Read the named columns. A fault raises `So106Error`, naming its row and column."""
-    try:
-        return _read(path, names)
-    except csv.Error as error:
-        raise So106Error(f"{path}: cannot read it as CSV: {error}") from None
+    text = read_text(path, MAX_BYTES).translate(TYPOGRAPHY).replace("\u2013", "-")
+    with naming(path):
+        return _parse(path, io.StringIO(text).readlines(), names)
 
 
 def format_csv(records: Sequence[dict[str, Cell]]) -> str:

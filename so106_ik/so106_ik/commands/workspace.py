@@ -12,20 +12,21 @@ not count.
 
 import argparse
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import binary_dilation
 
 from so106_description.arrays import Array, floats
+from so106_description.documents import check_writable, user_path
 from so106_description.errors import So106Error
 from so106_description.scene import Scene
 from so106_description.scene_file import load_scene
 from so106_description.units import from_radians
+from so106_description.values import read_number
 from so106_ik.commands import shared
 from so106_ik.kinematics import Kinematics
-from so106_ik.poses import pose_from_vector, vector_from_pose
+from so106_ik.poses import vector_from_pose
 from so106_ik.workspace import Workspace, pointing, spread
 
 _DIRECTIONS = {
@@ -87,7 +88,7 @@ def _orientation(words: list[str]) -> tuple[str, Array]:
     except So106Error:
         raise So106Error(f"--orientation takes {', '.join(_DIRECTIONS)}, or rx ry rz") from None
     label = "turned by " + " ".join(f"{value:g}" for value in turn)
-    return label, floats([pose_from_vector([0.0, 0.0, 0.0, *turn])[:3, :3]])
+    return label, floats([shared.pose_in_radians(np.r_[0.0, 0.0, 0.0, turn])[:3, :3]])
 
 
 def _answer(
@@ -136,13 +137,9 @@ def _answer_in_words(answer: dict[str, Any]) -> list[str]:
 def _draw(args: argparse.Namespace, space: Workspace, label: str, wanted: Array) -> dict[str, Any]:
     from so106_ik.commands.workspace_plot import Slice, draw  # matplotlib takes 0.4 s to import.
 
-    out = Path(args.out or "workspace.png")
-    if out.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise So106Error(f"--out {out}: the name must end in .png, .svg or .pdf")
-    if not _STEPS_M[0] <= args.step <= _STEPS_M[1]:
-        raise So106Error(f"--step must be from {_STEPS_M[0]} to {_STEPS_M[1]} m")
-    if not abs(args.height) <= 1.0:
-        raise So106Error(f"--height must be within 1 m of the table, not {args.height:g}")
+    check_writable(out := user_path(args.out or "workspace.png"), picture=True)
+    read_number("--step", args.step, *_STEPS_M, "m")
+    read_number("--height", args.height, -1.0, 1.0, "m")
     half = math.ceil(space.bound_m / args.step) + 1
     across = args.step * np.arange(-half, half + 1.0)
     up = across[0 if args.ignore_collisions else half - 1 :]

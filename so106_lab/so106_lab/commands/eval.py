@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -19,10 +18,11 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from so106_description.documents import write_atomically
+from so106_description.documents import check_writable, user_path, write_atomically
 from so106_description.errors import So106Error
 from so106_description.identified import figures_for
-from so106_lab.evaluation.condition import INTERFACES, SETTINGS, unknown
+from so106_description.values import unknown
+from so106_lab.evaluation.condition import INTERFACES, SETTINGS
 from so106_lab.evaluation.metric_names import METRICS, PLOTTED, SUCCESS
 from so106_lab.evaluation.results import Results
 from so106_lab.evaluation.runs import fill
@@ -31,7 +31,6 @@ from so106_lab.evaluation.tables import USUAL_METRICS, describe
 from so106_lab.evaluation.tasks import TASKS
 from so106_sim.randomisation import load_randomisation
 
-_PICTURES = (".png", ".svg", ".pdf")
 _OUTER_COMMA = re.compile(r",(?![^\[]*\])")
 
 
@@ -52,8 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--randomisation", metavar="FILE", help="ranges to draw each episode's arm from")
     add("--model", default="", metavar="FILE", help="from `so106 identify`; it centres the draws")
     add("--jobs", type=int, help="processes (default: one for each core)")
-    add("--out", type=_path, metavar="FILE.json", help="write every figure of every episode")
-    add("--plot", type=_path, metavar="FILE.png", help="draw the first metric against the sweep")
+    add("--out", type=user_path, metavar="FILE.json", help="write every figure of every episode")
+    add("--plot", type=user_path, metavar="FILE.png", help="draw the first metric over the sweep")
     add("--metric", **repeated, help=f"show these instead: {', '.join(PLOTTED)}")
 
 
@@ -70,10 +69,6 @@ def run(args: argparse.Namespace) -> int:
         if len(results):
             _report(args, results)
     return 0
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def _sweep(args: argparse.Namespace) -> Sweep:
@@ -108,19 +103,15 @@ def _assignments(option: str, texts: Sequence[str]) -> dict[str, list[Any]]:
 
 def _check_outputs(args: argparse.Namespace, sweep: Sweep) -> None:
     """Refuse now what would otherwise fail, or destroy an input, after the whole run."""
-    if args.plot and args.plot.suffix.lower() not in _PICTURES:
-        raise So106Error(f"{args.plot}: a plot's name must end in one of {', '.join(_PICTURES)}")
     if args.plot and not 1 <= len(sweep.axes) <= 3:
         raise So106Error(f"--plot draws one to three swept settings, not {len(sweep.axes)}")
     inputs = (args.file, args.randomisation, args.model, (args.policy or "").rpartition(":")[0])
-    taken = {_path(name).resolve() for name in inputs if name}
+    taken = {user_path(name).resolve() for name in inputs if name}
     for path in filter(None, (args.out, args.plot)):
         if path.resolve() in taken:
             raise So106Error(f"{path}: this run already uses that file: choose another name")
         taken.add(path.resolve())
-        nearest = next(one for one in (path, *path.resolve().parents) if one.exists())
-        if nearest.is_dir() == (nearest is path) or not os.access(nearest, os.W_OK):
-            raise So106Error(f"{path}: cannot write a file there")
+        check_writable(path, picture=path is args.plot)
 
 
 def _report(args: argparse.Namespace, results: Results) -> None:

@@ -7,14 +7,13 @@ clear only of the table and of the obstacles in its scene. Ctrl+C brakes it.
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 import termios
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from so106_description.documents import check_writable, user_path
 from so106_description.errors import So106Error
 from so106_lab.commands.options import add_namespace, number_between, stop_requests
 
@@ -36,15 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="Another number gives another path")
     parser.add_argument("--overwrite", action="store_true", help="Replace the file if it exists")
     add_namespace(parser)
-
-
-def _check_writable(path: Path, overwrite: bool) -> None:
-    """Find out before the arm moves, not after."""
-    if path.is_file() and path.stat().st_size and not overwrite:
-        raise So106Error(f"{path} exists: choose another --out, or pass --overwrite")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise So106Error(f"{path}: cannot write a file there")
 
 
 def _measure(args: argparse.Namespace, weight_kg: float) -> tuple[str, list[Sample]]:
@@ -80,8 +70,9 @@ def run(args: argparse.Namespace) -> int:
     from so106_lab.identification.findings import check_fit, check_weight, describe, fit_record
     from so106_lab.identification.fit import fit_model
 
-    out = Path(os.path.expanduser(args.out))
-    _check_writable(out, args.overwrite)
+    check_writable(out := user_path(args.out))
+    if out.is_file() and out.stat().st_size and not args.overwrite:
+        raise So106Error(f"{out} exists: choose another --out, or pass --overwrite")
 
     def fit_and_save(tool: str, samples: list[Sample]) -> ArmModel:
         result = fit_model(load_figures(tool), samples)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import math
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from so106_description.errors import Refusal
+from so106_description.values import read_number
 
 
 def add_namespace(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +22,9 @@ def number_between(low: float, high: float, unit: str) -> Callable[[str], float]
 
     def parse(text: str) -> float:
         try:
-            value = float(text)
-        except ValueError:
-            value = math.nan
-        if not low <= value <= high:
-            raise argparse.ArgumentTypeError(f"give {low:g} to {high:g} {unit}, not {text!r}")
-        return value
+            return read_number("it", text, low, high, unit)
+        except Refusal as refusal:
+            raise argparse.ArgumentTypeError(refusal) from None
 
     return parse
 

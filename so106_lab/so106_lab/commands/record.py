@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import argparse
 import math
-import os
 import sys
 import time
 from collections import deque
 from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from so106_description.documents import user_path
 from so106_description.errors import So106Error
 from so106_lab.commands.options import add_namespace, number_between, stop_requests
 
@@ -69,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     from so106_lab.tap import POLL_S, Tap
     from so106_ros import topics
 
-    path = Path(os.path.expanduser(args.file))
+    path = user_path(args.file)
     if path.is_file() and path.stat().st_size and not args.overwrite:
         raise So106Error(f"{path} exists: choose another name, or pass --overwrite")
     left_out = () if args.servo else (topics.SERVO_COMMAND, topics.SERVO_STATE)

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 from pathlib import Path
 
+from so106_description.documents import check_writable, user_path, write_atomically
 from so106_description.errors import So106Error
 from so106_lab.commands.options import number_between
 
@@ -42,7 +42,6 @@ def _check_replaceable(path: Path, mark: bytes, option: str) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from so106_description.documents import write_atomically
     from so106_lab.recording.reader import Recording
     from so106_lab.report.page import render
     from so106_lab.report.run import load_run
@@ -50,13 +49,15 @@ def run(args: argparse.Namespace) -> int:
     from so106_lab.report.timeline import build_timeline
 
     recording = Recording(args.file, args.arm)
-    page = Path(os.path.expanduser(args.out or recording.path.with_suffix(".html")))
+    page = user_path(args.out or recording.path.with_suffix(".html"))
     if page.is_dir():
         raise So106Error(f"{page} is a folder: name the page, such as {page / 'report.html'}")
-    figures = Path(os.path.expanduser(args.json or page.with_suffix(".json")))
+    figures = user_path(args.json or page.with_suffix(".json"))
     paths = {path.resolve() for path in (recording.path, page, figures)}
     if len(paths) < 3 or ".mcap" in (page.suffix, figures.suffix):
         raise So106Error("the page and the JSON each need a file of their own, not a recording")
+    check_writable(page)
+    check_writable(figures)
     if not args.out:
         _check_replaceable(page, _PAGE_MARK, "--out")
     if not args.json:

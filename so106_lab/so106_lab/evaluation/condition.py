@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -12,10 +11,11 @@ from so106_control.impedance import DEFAULT_STIFFNESS, MAX_STIFFNESS
 from so106_control.settings import GAIN_RANGES, Settings
 from so106_description.errors import Refusal
 from so106_description.figures import load_figures
+from so106_description.values import numbers_or_nan, read_count, read_number, unknown
 from so106_lab.evaluation.tasks import TASKS
 from so106_lab.stack import STEP_S
 from so106_sim.backend import ACTUATORS
-from so106_sim.settings import PlantSettings, numbers_or_nan
+from so106_sim.settings import PlantSettings
 
 INTERFACES = ("joint_position", "joint_velocity", "joint_torque", "tool_delta", "impedance")
 PLANT = "plant."
@@ -93,31 +93,6 @@ SETTINGS = (
 )
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> Refusal:
-    """The error for a wrong name: the nearest right one, or all of them."""
-    names = list(known)
-    near = difflib.get_close_matches(str(name)[:60].lower(), names, 1, 0.7)
-    cure = f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
-    return Refusal(f"unknown {what} {name!r:.60}: {cure}")
-
-
-def read_number(name: str, value: Any, low: float, high: float, unit: str = "") -> float:
-    """Read a number, quoted or not."""
-    number = numbers_or_nan(value)
-    if number.shape != () or not low <= number <= high:
-        span = f"{low:.12g} to {high:.12g} {unit}".strip()
-        raise Refusal(f"{name} is {value!r:.40}: give a number from {span}")
-    return float(number)
-
-
-def read_count(name: str, value: Any, low: float, high: float) -> int:
-    """Read a whole number, quoted or not."""
-    number = read_number(name, value, low, high)
-    if not number.is_integer():
-        raise Refusal(f"{name} is {value!r:.40}: give a whole number")
-    return int(number)
-
-
 def read_setting(name: str, value: Any) -> Any:
     """Return a setting's value as `Condition` holds it, or refuse it. Text is read too."""
     if name not in SETTINGS:
@@ -148,7 +123,7 @@ def read_setting(name: str, value: Any) -> Any:
     return number
 
 
-def _read_per_joint(name: str, value: Any) -> float | tuple[float, ...]:
+def _read_per_joint(name: str, value: Any) -> Any:
     numbers = numbers_or_nan(value)
     if numbers.ndim > 1 or math.isnan(numbers.sum()):
         raise Refusal(f"{name} is {value!r:.40}: give a number, or a list with one for each joint")
@@ -157,4 +132,4 @@ def _read_per_joint(name: str, value: Any) -> float | tuple[float, ...]:
         Settings.defaults(load_figures()).changed(**{name: read})
     else:
         PlantSettings(**{name.removeprefix(PLANT): read})
-    return tuple(numbers.tolist()) if numbers.ndim else float(numbers)
+    return read

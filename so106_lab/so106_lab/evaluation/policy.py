@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from so106_description.arrays import Array, floats
+from so106_description.documents import user_path
 from so106_description.errors import So106Error
 from so106_description.interface.commands import MAX_POINTS
 
@@ -65,7 +66,7 @@ def load_policy(name: str) -> Policy:
     source, _, attribute = name.rpartition(":")
     if not source or not attribute.isidentifier():
         raise So106Error(f"the policy is {name!r}: give file.py:name or module:name")
-    is_file, path = source.endswith(".py"), Path(source).expanduser()
+    is_file, path = source.endswith(".py"), user_path(source)
     if is_file and not path.is_file():
         raise So106Error(f"{source}: there is no such policy file")
     sys.path.append(str(path.resolve().parent) if is_file else os.getcwd())

@@ -11,17 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.documents import read_document
-from so106_description.errors import Refusal, So106Error
-from so106_lab.evaluation.condition import (
-    SETTINGS,
-    Condition,
-    read_count,
-    read_setting,
-    unknown,
-)
+from so106_description.documents import naming, read_document, user_path
+from so106_description.errors import Refusal
+from so106_description.values import check_version, read_count, unknown
+from so106_lab.evaluation.condition import SETTINGS, Condition, read_setting
 from so106_sim.randomisation import Randomisation, load_randomisation, parse_randomisation
-from so106_sim.settings import numbers_or_nan
 
 MAX_EPISODES = 100_000  # In all.
 _KEYS = ("version", "seed", "episodes", "set", "sweep", "randomisation")
@@ -84,17 +78,14 @@ def _read_axis(name: str, values: list[Any]) -> tuple[Any, ...]:
 def load_sweep(path: str | Path) -> Sweep:
     """Read a YAML or JSON file. A randomisation file that it names is found beside it."""
     document = read_document(path)
-    try:
-        return _parse(document, Path(path).expanduser().parent)
-    except So106Error as error:
-        raise So106Error(f"{path}: {error}") from None
+    with naming(path):
+        return _parse(document, user_path(path).parent)
 
 
 def _parse(document: Any, folder: Path) -> Sweep:
     if not isinstance(document, dict) or not document:
         raise Refusal("expected a sweep, such as  sweep: {chunk_length: [1, 10]}")
-    if numbers_or_nan(version := document.get("version", 1)).tolist() != 1:
-        raise Refusal(f"this is version {version!r:.40}, and only version 1 can be read")
+    check_version(document.get("version", 1), 1)
     for key in document:
         if key in SETTINGS:
             raise Refusal(f"{key} is a setting: put it under `set:` or `sweep:`")
@@ -106,7 +97,7 @@ def _parse(document: Any, folder: Path) -> Sweep:
             raise Refusal(f"`{key}` takes settings by name, such as  {key}: {{task: wipe}}")
     ranges = given.get("randomisation", {})
     if isinstance(ranges, str):
-        randomisation = load_randomisation(folder / Path(ranges).expanduser())
+        randomisation = load_randomisation(folder / user_path(ranges))
     else:
         randomisation = parse_randomisation(ranges)
     counts = {key: given[key] for key in ("episodes", "seed") if key in given}

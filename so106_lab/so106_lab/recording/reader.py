@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
-import os
+import io
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import lz4.frame
+import zstandard
 from mcap.reader import SeekingReader
-from mcap.records import Channel, McapRecord, Message, Metadata, Schema
-from mcap.stream_reader import StreamReader
+from mcap.records import Channel, Chunk, McapRecord, Message, Metadata, Schema
+from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 from mcap_ros2.decoder import DecoderFactory
 
+from so106_description.documents import naming, user_path
 from so106_description.errors import So106Error
+from so106_description.values import check_version
 from so106_lab.recording import FORMAT_VERSION, METADATA
 
 SCHEMA_TOPIC = "action_schema"
 
+MAX_MESSAGE_BYTES = 4_000_000  # The longest trajectory that the arm takes has 2.5 MB.
+MAX_CHUNK_BYTES = 64_000_000  # Unpacked.
+MAX_EXPANSION = 200  # All chunks may unpack to this many times the file, and one chunk more.
+
 _MAX_RECORD_BYTES = 256 << 20
+_UNPACKERS: dict[str, Any] = {"zstd": zstandard.open, "lz4": lz4.frame.open}
 _OTHER_FORMATS = {
     b"SQLite f": "a rosbag2 SQLite file: convert it to MCAP with `ros2 bag convert`",
     b"#ROSBAG ": "a ROS 1 bag: record with `so106 record`",
@@ -36,6 +46,8 @@ class Entry(NamedTuple):
 
     def message(self) -> Any:
         """Decode it, or raise ValueError."""
+        if len(self.data) > MAX_MESSAGE_BYTES:
+            raise ValueError(f"a message on {self.topic} is over {MAX_MESSAGE_BYTES / 1e6:g} MB")
         try:
             return self.decoder(self.data)
         except Exception as error:  # The library raises whatever its parsing runs into.
@@ -56,7 +68,7 @@ class Recording:
     """
 
     def __init__(self, path: str | Path, namespace: str | None = None) -> None:
-        self.path, self.cut = Path(os.path.expanduser(path)), False
+        self.path, self.cut = user_path(path), False
         if self.path.is_dir():
             if len(inside := sorted(self.path.glob("*.mcap"))) != 1:
                 raise So106Error(f"{path} is a folder with {len(inside)} MCAP files: name one file")
@@ -103,25 +115,37 @@ class Recording:
 
     def _records(self) -> Iterator[McapRecord]:
         with open(self.path, "rb") as file:
-            reader = StreamReader(file, validate_crcs=True, record_size_limit=_MAX_RECORD_BYTES)
-            records = reader.records
-            while True:
-                try:
-                    record = next(records)
-                except StopIteration:
-                    return
-                except Exception:  # A cut shows as any of many errors, of four libraries.
-                    self.cut = True
-                    return
-                if isinstance(record, Metadata) and record.name == METADATA:
-                    self._check_version(record.metadata.get("version", ""))
-                yield record
-
-    def _check_version(self, version: str) -> None:
-        if version != str(FORMAT_VERSION):
-            raise self.fail(
-                f"its version is {version[:20]!r}, and this so106 reads version {FORMAT_VERSION}"
+            reader = StreamReader(
+                file, emit_chunks=True, validate_crcs=True, record_size_limit=_MAX_RECORD_BYTES
             )
+            left = MAX_CHUNK_BYTES + MAX_EXPANSION * self.path.stat().st_size
+            try:
+                for record in reader.records:
+                    if isinstance(record, Metadata) and record.name == METADATA:
+                        with naming(self.path):
+                            check_version(record.metadata.get("version", ""), FORMAT_VERSION)
+                    if isinstance(record, Chunk):
+                        chunk = self._unpacked(record, left)
+                        left -= len(chunk.data)
+                        yield from breakup_chunk(chunk, validate_crc=True)
+                    else:
+                        yield record
+            except So106Error:
+                raise
+            except Exception:  # A cut shows as any of many errors, of four libraries.
+                self.cut = True
+
+    def _unpacked(self, chunk: Chunk, left: int) -> Chunk:
+        """The library would unpack a chunk of any size, and the stated size may be false."""
+        if chunk.compression not in _UNPACKERS:
+            return chunk
+        with _UNPACKERS[chunk.compression](io.BytesIO(chunk.data)) as stream:
+            data = stream.read(MAX_CHUNK_BYTES + 1)
+        if len(data) > MAX_CHUNK_BYTES:
+            raise self.fail(f"a chunk unpacks to over the limit of {MAX_CHUNK_BYTES / 1e6:g} MB")
+        if len(data) > left:
+            raise self.fail(f"it unpacks to over the limit of {MAX_EXPANSION} times its size")
+        return replace(chunk, data=data, compression="")
 
     def _topics(self) -> set[str]:
         with open(self.path, "rb") as file, suppress(Exception):  # A cut file has no summary.

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from so106_description.documents import read_document, write_atomically
+from so106_description.documents import naming, read_document, user_path, write_atomically
 from so106_description.errors import So106Error
 from so106_description.figures import Figures, load_figures, tool_names
 from so106_description.scene_file import load_scene
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how("--calibration", type=Path, metavar="F", help="be the arm that this LeRobot file is for")
     how("--lopsided", type=int, metavar="SEED", help="fit the horns off centre, one reversed")
     how("--lone", metavar="JOINT", help="connect only this joint's servo, with a new one's id 1")
-    add("--write-calibration", type=Path, metavar="F", help="save the matching LeRobot file")
+    add("--write-calibration", type=user_path, metavar="F", help="save the matching LeRobot file")
     add("--link", type=Path, metavar="PATH", help="name the port so, even after a replug")
     add("--usb-delay", type=float, default=0.001, metavar="S", help="out and back (0.001 s)")
     add("--fault", action="append", default=[], metavar="ORDER", help="see below; may be repeated")
@@ -71,10 +71,8 @@ def _mountings(figures: Figures, args: argparse.Namespace) -> dict[str, mounting
     if args.calibration is None:
         return mounting.centred(figures)
     document = read_document(args.calibration)
-    try:
+    with naming(args.calibration):
         return mounting.from_lerobot(figures, document)
-    except So106Error as error:
-        raise So106Error(f"{args.calibration}: {error}") from None
 
 
 def _save(path: Path, calibration: dict[str, dict[str, int]]) -> None:

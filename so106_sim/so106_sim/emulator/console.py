@@ -3,12 +3,16 @@
 import json
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from so106_description.errors import Refusal
 from so106_description.figures import GRIPPER
+from so106_description.values import read_number
 from so106_sim.emulator import registers as reg
 from so106_sim.emulator.bus import Emulator, Faults
 from so106_sim.emulator.servo import NOMINAL_VOLTS, EmulatedServo
+
+_number = partial(read_number, "the value")
 
 HELP = """\
 loss SHARE            lose this share of replies, as in: loss 0.02
@@ -124,13 +128,3 @@ def _servos(emulator: Emulator, who: str) -> list[EmulatedServo]:
     if not found:
         raise Refusal(f"no servo {who[:40]!r}: give an id, a joint's name, or all")
     return found
-
-
-def _number(word: str, low: float, high: float) -> float:
-    try:
-        value = float(word)
-    except ValueError:
-        value = math.nan
-    if not low <= value <= high:
-        raise Refusal(f"{word[:40]!r} is not a number from {low:.4g} to {high:.4g}")
-    return value

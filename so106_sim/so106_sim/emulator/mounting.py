@@ -7,7 +7,7 @@ from typing import Any
 
 from so106_description.errors import So106Error
 from so106_description.figures import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
-from so106_sim.settings import numbers_or_nan
+from so106_description.values import read_count
 
 _LAST_TICK = TICKS_PER_TURN - 1
 _LEROBOT_RANGES = {
@@ -76,10 +76,7 @@ def from_lerobot(figures: Figures, document: Any) -> dict[str, Mounting]:
             raise So106Error(f"no entry for {name}: give an SO-106's LeRobot calibration")
         entry = {}
         for key, (low, high) in _LEROBOT_RANGES.items():
-            value = numbers_or_nan(given.get(key))
-            if value.ndim or not low <= value <= high or value % 1:
-                raise So106Error(f"{key} of {name} must be a whole number from {low} to {high}")
-            entry[key] = int(value)
+            entry[key] = read_count(f"{key} of {name}", given.get(key), low, high)
         first, last = entry["range_min"], entry["range_max"]
         if last - first < 64:
             raise So106Error(f"range_max of {name} must be well above its range_min")

@@ -22,6 +22,7 @@ from so106_control.feetech.calibration_file import (
 from so106_control.feetech.commands.options import add_port, add_tool, same_arm
 from so106_control.feetech.port import SerialPort, choose_port
 from so106_control.feetech.wizard import Wizard
+from so106_description.documents import check_writable
 from so106_description.errors import So106Error
 from so106_description.figures import Figures, load_figures
 
@@ -81,9 +82,7 @@ def run(args: Namespace) -> int:
 
 def _check_can_save(out: Path) -> None:
     """Find out now, and not after ten minutes of a person's work."""
-    folder = next((parent for parent in out.absolute().parents if os.path.exists(parent)), out)
-    if os.path.isdir(out) or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise So106Error(f"{out}: cannot write a file there: choose another --out")
+    check_writable(out)
     if is_lerobot_file(out):
         raise So106Error(f"{out} is LeRobot's file, which LeRobot needs: choose another --out")
 
