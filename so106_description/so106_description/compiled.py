@@ -20,12 +20,12 @@ _digests: dict[str, str] = {}
 class _FirstRunNotice(event.Listener):
     """Say once why the program waits. Loading from the cache raises no event."""
 
-    said = False
+    said, waits = False, "only the first run waits"
 
     def on_start(self, _: object) -> None:
         if not self.said:
             self.said = True
-            print("so106: compiling numeric kernels; only the first run waits.", file=sys.stderr)
+            print(f"so106: compiling numeric kernels; {self.waits}.", file=sys.stderr)
 
     def on_end(self, _: object) -> None:
         pass
@@ -73,7 +73,11 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
 
     def compile_lazily(function: F) -> F:
         function.__qualname__ += "_" + _digest(function)
-        settings: dict[str, Any] = {"cache": True, "error_model": "numpy", **options}
-        return cast(F, numba.njit(**settings)(function))
+        settings: dict[str, Any] = {"error_model": "numpy", **options}
+        try:
+            return cast(F, numba.njit(cache=True, **settings)(function))
+        except RuntimeError:  # numba can write neither beside the source nor in the home folder.
+            _FirstRunNotice.waits = "to keep them, set NUMBA_CACHE_DIR to a writable folder"
+            return cast(F, numba.njit(**settings)(function))
 
     return compile_lazily if function is None else compile_lazily(function)

@@ -1,9 +1,12 @@
 """The ROS side of the SO-106 stack: the `Arm` client, and what the nodes share."""
 
+import os
+import tempfile
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from so106_description.documents import check_writable, user_path
 from so106_description.errors import So106Error
 
 if TYPE_CHECKING:
@@ -22,6 +25,12 @@ if find_spec("rclpy") is None:
         "(pip install '.[ros]' in a clone)",
         name="rclpy",
     )
+
+try:  # ROS refuses to start without a folder for its logs, as under a read-only home folder.
+    _logs = os.environ.get("ROS_LOG_DIR") or f"{os.environ.get('ROS_HOME') or '~/.ros'}/log"
+    check_writable(user_path(_logs) / "so106.log")
+except So106Error:
+    os.environ["ROS_LOG_DIR"] = tempfile.mkdtemp(prefix="so106-logs-")
 
 
 def __getattr__(name: str) -> Any:
