@@ -8,7 +8,7 @@ from so106_control.law import ERROR, SATURATED, SPEED, STIFF
 from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.limits import JERK, LOWER, UPPER, VELOCITY
 from so106_description.arrays import Array
-from so106_description.clearance import pair_distances
+from so106_description.clearance import relax_margins, violated_pair
 from so106_description.compiled import kernel
 
 _BEHIND_RAD, _STALL_RAD_S, _BEHIND_S, _LOST_RAD = 0.1, 0.5, 0.25, 0.6
@@ -68,16 +68,16 @@ def _closing_pair(
     packed: Array, q: Array, travel: Array, opening: float, margin: float, first: int, floors: Array
 ) -> int:
     """Return a pair that `travel` would take under its floor, or −1. Floors only ever rise."""
-    distances, ahead = np.empty(len(floors)), np.empty(6)
+    relaxed, ahead = np.full(len(floors), margin - _SLACK_M), travel.copy()
+    relax_margins(packed, q, opening, _SLACK_M, relaxed)
+    for pair in range(first, len(floors)):
+        floors[pair] = max(floors[pair], relaxed[pair])
     for part in range(5):
-        for i in range(6):
+        for i in range(len(ahead)):
             ahead[i] = q[i] + travel[i] * part / 4
-        pair_distances(packed, ahead, opening, margin, distances)
-        for pair in range(first, len(floors)):
-            if part == 0:
-                floors[pair] = max(floors[pair], distances[pair] - _SLACK_M)
-            if distances[pair] < floors[pair]:
-                return pair
+        closing = violated_pair(packed, ahead, opening, floors)
+        if closing >= 0:
+            return closing
     return -1
 
 
@@ -136,7 +136,7 @@ class ComplianceWatchdog:
         where = guard.clearance.packed, q, travel, guard.opening_m
         pair = _closing_pair(*where, margin_m, guard.first_pair, self._pair_floors)
         if pair >= 0:
-            name = guard.name(pair)
+            name = guard.clearance.kind(pair)
             what = {"self": "itself", "table": "the table", "obstacle": "an obstacle"}[name]
             return name, f"the arm was about to touch {what}"
         return None

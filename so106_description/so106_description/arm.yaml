@@ -91,6 +91,13 @@ joints:
     axis: [1, 0, 0]
     limits: [-3.141592653589793, 3.141592653589793]
 
+# The clearance check watches every pair of links but neighbours and these.
+# The tool comes within 7 mm of the flex link, and no motion brings it closer.
+excluded_pairs: [[wrist_flex_link, tool_link]]
+# These are held to a tenth of each margin. The yaw link passes 1.3 to 5 mm from the forearm in
+# ordinary work, yet can be folded into it. Only two joints with short levers lie between them.
+close_pairs: [[forearm_link, wrist_yaw_link]]
+
 # The flange sits at the last joint's point. Its x, y and z axes, in base_link:
 flange_axes: [[0, -1, 0], [0, 0, -1], [1, 0, 0]]
 

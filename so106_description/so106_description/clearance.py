@@ -4,10 +4,10 @@ It watches *pairs*: each moving box of the arm against the table, each against a
 then the boxes of links that are not neighbours against each other. The first two kinds are the
 *world* pairs. Distances are signed, in metres, and capped at a cutoff, which is what makes them
 fast. They are within 0.02 mm of the truth and never above it, with one exception: the gap between
-the forearm and the yaw link counts tenfold (see `clearance_packing.CLOSE_LINKS`).
+the links of the figures' `close_pairs` counts tenfold.
 
 The kernels take `Clearance.packed`, and can be called from other kernels. Of `q` they read the
-first six values [rad]; `opening` is the gripper's [m].
+arm's values [rad]; `opening` is the gripper's [m].
 """
 
 from collections.abc import Sequence
@@ -18,17 +18,7 @@ import numpy as np
 from so106_description import clearance_packing as layout
 from so106_description.arrays import Array, floats
 from so106_description.chain import link_frames
-from so106_description.clearance_packing import (
-    AXES,
-    CENTRE,
-    COUNTS,
-    FIRST_BOX,
-    HALF,
-    HIGH,
-    LEVERS,
-    LOW,
-    pair_counts,
-)
+from so106_description.clearance_packing import AXES, CENTRE, HALF, HIGH, LEVERS, LOW
 from so106_description.clearance_shapes import Vector, dot, solid_distance, sphere_distance
 from so106_description.compiled import kernel
 from so106_description.figures import Figures
@@ -50,11 +40,12 @@ def _vector(rows: Array, row: int, column: int) -> Vector:
 @kernel(fastmath=True)
 def _place_boxes(packed: Array, q: Array, opening: float) -> Array:
     """Return the arm's boxes in `base_link`, laid out as the tree's leaves are."""
-    frames = np.empty((7, 3, 4))
-    link_frames(packed, q, frames)
-    boxes = np.empty((int(packed[COUNTS, 0]), layout.KIND + 1))
+    first, chain = int(packed[0, layout.FIRST_BOX]), int(packed[0, layout.CHAIN])
+    frames = np.empty((int(packed[0, layout.TREE]) - chain, 3, 4))
+    link_frames(packed[chain : chain + len(frames)], q, frames)
+    boxes = np.empty((chain - first, layout.KIND + 1))
     for i in range(len(boxes)):
-        row = FIRST_BOX + i
+        row = first + i
         link = int(packed[row, layout.LINK])
         for axis in range(3):
             centre, reach = frames[link, axis, 3], 0.0
@@ -104,12 +95,11 @@ def measure_pairs(packed: Array, q: Array, opening: float, distances: Array) -> 
     of one comparison of bounds, so that a caller can keep to a budget without a clock.
     """
     boxes = _place_boxes(packed, q, opening)
-    pairs, leaves = int(packed[COUNTS, 1]), int(packed[COUNTS, 3])
-    first_pair = FIRST_BOX + len(boxes)
-    root = first_pair + pairs
+    pairs, root = int(packed[0, layout.PAIRS]), int(packed[0, layout.TREE])
+    leaves = (len(packed) - root) // 2
     nearest, least, work = -1, 1e9, _PLACING_WORK
     for pair in range(pairs):
-        row = first_pair + pair
+        row = 1 + pair
         own, other = int(packed[row, layout.OWN]), int(packed[row, layout.OTHER])
         best = cutoff = min(distances[pair], 1e3)
         if other == layout.TABLE:
@@ -154,9 +144,34 @@ def pair_distances(packed: Array, q: Array, opening: float, cutoff: float, out: 
 
 
 @kernel
+def relax_margins(packed: Array, q: Array, opening: float, slack: float, margins: Array) -> None:
+    """Lower each pair's margin [m] to its distance at q less `slack`, where that is smaller.
+
+    An arm at q that is inside a margin may then stay there or move out, but never go deeper.
+    """
+    distances = np.empty(len(margins))
+    for pair in range(len(margins)):
+        distances[pair] = margins[pair] + 2.0 * slack
+    measure_pairs(packed, q, opening, distances)
+    for pair in range(len(margins)):
+        margins[pair] = min(margins[pair], distances[pair] - slack)
+
+
+@kernel
+def violated_pair(packed: Array, q: Array, opening: float, margins: Array) -> int:
+    """Return the first pair that is under its margin [m] at q, or −1."""
+    distances = margins.copy()
+    measure_pairs(packed, q, opening, distances)
+    for pair in range(len(margins)):
+        if distances[pair] < margins[pair]:
+            return pair
+    return -1
+
+
+@kernel
 def clearances(packed: Array, q: Array, opening: float, cutoff: float) -> tuple[float, float]:
     """Return the least distance to the world and the least to itself [m], capped at `cutoff`."""
-    pairs, world_pairs = pair_counts(packed)
+    pairs, world_pairs = int(packed[0, layout.PAIRS]), int(packed[0, layout.WORLD_PAIRS])
     distances = np.empty(pairs)
     pair_distances(packed, q, opening, cutoff, distances)
     world = own = cutoff
@@ -171,10 +186,9 @@ def clearances(packed: Array, q: Array, opening: float, cutoff: float) -> tuple[
 @kernel(fastmath=True)
 def pair_sweep(packed: Array, pair: int, start: Array, end: Array) -> float:
     """Bound how much one pair's distance can change along a straight move in joint space [m]."""
-    row = FIRST_BOX + int(packed[COUNTS, 0]) + pair
     total = 0.0
-    for joint in range(6):
-        total += packed[row, LEVERS + joint] * abs(end[joint] - start[joint])
+    for joint in range(int(packed[0, layout.DOF])):
+        total += packed[1 + pair, LEVERS + joint] * abs(end[joint] - start[joint])
     return total
 
 
@@ -184,9 +198,8 @@ def sweep(packed: Array, start: Array, end: Array) -> float:
 
     Add half of any change in the gripper's opening.
     """
-
     longest = 0.0
-    for pair in range(pair_counts(packed)[1]):
+    for pair in range(int(packed[0, layout.WORLD_PAIRS])):
         longest = max(longest, pair_sweep(packed, pair, start, end))
     return longest
 
@@ -205,8 +218,13 @@ class Clearance:
         self.figures = figures
         self.obstacles = tuple(obstacle for obstacle in obstacles if obstacle.mass is None)
         self.packed = layout.pack(figures, self.obstacles)
-        boxes, self.pair_count, self.world_pair_count = map(int, self.packed[COUNTS, :3])
-        self._pairs = self.packed[FIRST_BOX + boxes :][: self.pair_count]
+        self.pair_count = int(self.packed[0, layout.PAIRS])
+        self.world_pair_count = int(self.packed[0, layout.WORLD_PAIRS])
+
+    def kind(self, pair: int) -> str:
+        """Say what a pair guards against: `table`, `obstacle` or `self`."""
+        other = int(self.packed[1 + pair, layout.OTHER])
+        return {layout.TABLE: "table", layout.OBSTACLES: "obstacle"}.get(other, "self")
 
     def distances(
         self, q: Array, opening: float = 0.0, cutoff: float = np.inf
@@ -220,7 +238,7 @@ class Clearance:
         obstacle = pair_distances(self.packed, floats(q), float(opening), np.inf, distances)
         first = 0 if world else self.world_pair_count
         pair = first + int(distances[first:].argmin())
-        own, other, gain = self._pairs[pair, :LEVERS]
+        own, other, gain = self.packed[1 + pair, :LEVERS]
         boxes = layout.arm_boxes(self.figures)
         if other == layout.OBSTACLES:
             name = f"obstacle {self.obstacles[obstacle].name!r}"

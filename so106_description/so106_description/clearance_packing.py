@@ -1,7 +1,7 @@
 """Packs the arm and the obstacles into the one array that the clearance kernels read.
 
-Its rows, in order: the chain (so the array also serves as a `chain`), a row of counts, the arm's
-boxes, the pairs to watch, and a bounding-box tree whose leaves are the obstacles.
+Its rows, in order: a header, the pairs to watch, the arm's boxes, the chain, and a bounding-box
+tree whose leaves are the obstacles.
 """
 
 import itertools
@@ -14,13 +14,12 @@ from scipy.spatial.transform import Rotation
 
 from so106_description.arrays import Array, floats
 from so106_description.chain import pack_chain
-from so106_description.compiled import kernel
 from so106_description.figures import Figures
 from so106_description.scene import Obstacle
 
 WIDTH = 24
-COUNTS = 7  # This row holds the numbers of boxes, pairs, world pairs and leaves.
-FIRST_BOX = 8
+# Columns of the header, which is row 0: three counts, and the rows at which three parts begin.
+DOF, PAIRS, WORLD_PAIRS, FIRST_BOX, CHAIN, TREE = range(6)
 
 # Columns of a shape: an arm's box, or a tree node, which is only its bounds unless it is a leaf.
 LOW, HIGH, CENTRE, HALF, AXES, KIND, INDEX = 0, 3, 6, 9, 12, 21, 22
@@ -30,19 +29,9 @@ BOX, CYLINDER, SPHERE = 0, 1, 2
 OWN, OTHER, GAIN, LEVERS = 0, 1, 2, 3
 TABLE, OBSTACLES = -1, -2
 
-# The yaw link passes 1.3 to 5 mm from the forearm in ordinary work, yet can be folded into it. Only
-# two joints with short levers lie between them, so their gap is held to a tenth of each margin.
-CLOSE_LINKS, CLOSE_GAIN = (3, 5), 10.0
-# The tool comes within 7 mm of the flex link, and no motion brings it closer.
-_APART_LINKS = (4, 6)
+CLOSE_GAIN = 10.0  # The gap between the links of `Figures.close_pairs` counts this many times.
 _FAR_M = 1e9
 _CORNERS = floats(list(itertools.product((-1, 1), repeat=3)))
-
-
-@kernel
-def pair_counts(packed: Array) -> tuple[int, int]:
-    """Return the number of pairs, and how many of the first are world pairs."""
-    return int(packed[COUNTS, 1]), int(packed[COUNTS, 2])
 
 
 class ArmBox(NamedTuple):
@@ -68,7 +57,9 @@ def arm_boxes(figures: Figures) -> list[ArmBox]:
         for side in (1, -1):
             centre = figures.flange[:3, 3] + rotation @ (finger.centre * (side, 1, 1))
             half_size = np.abs(rotation) @ finger.half_size
-            boxes.append(ArmBox("a finger", 6, centre, half_size, side * rotation[:, 0] / 2))
+            boxes.append(
+                ArmBox("a finger", figures.dof, centre, half_size, side * rotation[:, 0] / 2)
+            )
     return boxes
 
 
@@ -76,7 +67,7 @@ def _levers(figures: Figures, box: ArmBox) -> Array:
     """Bound, over all poses, how far the box reaches from each joint's axis [m]."""
     closed = box.centre + _CORNERS * box.half_size
     points = np.vstack([closed, closed + box.slide * (figures.jaws.stroke if figures.jaws else 0)])
-    levers, beyond = np.zeros(6), 0.0
+    levers, beyond = np.zeros(figures.dof), 0.0
     for i in reversed(range(box.link)):
         joint = figures.joints[i]
         offsets = points - joint.point
@@ -93,19 +84,20 @@ def _pack_arm(figures: Figures) -> Array:
     # No joint changes the base's distance to anything, or the shoulder's to the table.
     pairs = [[i, TABLE, 1, 0, *levers[i][1:]] for i, box in enumerate(boxes) if box.link > 1]
     pairs += [[i, OBSTACLES, 1, *levers[i]] for i, box in enumerate(boxes) if box.link > 0]
-    world_pairs = len(pairs)
+    world_pairs, links = len(pairs), [figures.base.name, *(j.link.name for j in figures.joints)]
     for (i, inner), (j, outer) in itertools.combinations(enumerate(boxes), 2):
-        links = (inner.link, outer.link)
-        if outer.link > inner.link + 1 and links != _APART_LINKS:
-            gain = CLOSE_GAIN if links == CLOSE_LINKS else 1.0
-            pairs.append([j, i, gain, *(gain * levers[j] * (np.arange(6) >= inner.link))])
+        names = {links[inner.link], links[outer.link]}
+        if outer.link > inner.link + 1 and names not in figures.excluded_pairs:
+            gain = CLOSE_GAIN if names in figures.close_pairs else 1.0
+            pairs.append([j, i, gain, *(gain * levers[j] * (np.arange(figures.dof) >= inner.link))])
 
-    rows = np.zeros((FIRST_BOX + len(boxes) + len(pairs), WIDTH))
-    rows[:COUNTS, :12] = pack_chain(figures)
-    rows[COUNTS, :3] = len(boxes), len(pairs), world_pairs
-    for row, box in zip(rows[FIRST_BOX:], boxes, strict=False):
+    first_box, chain = 1 + len(pairs), 1 + len(pairs) + len(boxes)
+    rows = np.zeros((chain + figures.dof + 1, WIDTH))
+    rows[0, : TREE + 1] = figures.dof, len(pairs), world_pairs, first_box, chain, len(rows)
+    rows[1:first_box, : LEVERS + figures.dof] = pairs
+    for row, box in zip(rows[first_box:], boxes, strict=False):
         row[LINK], row[SLIDE:AXES] = box.link, [*box.slide, *box.centre, *box.half_size]
-    rows[-len(pairs) :, : LEVERS + 6] = pairs
+    rows[chain:, :12] = pack_chain(figures)
     return rows
 
 
@@ -154,7 +146,4 @@ def _pack_tree(obstacles: Sequence[Obstacle]) -> Array:
 
 def pack(figures: Figures, obstacles: Sequence[Obstacle]) -> Array:
     """Return the packed array."""
-    tree = _pack_tree(obstacles)
-    packed = np.vstack([_pack_arm(figures), tree])
-    packed[COUNTS, 3] = len(tree) // 2
-    return packed
+    return np.vstack([_pack_arm(figures), _pack_tree(obstacles)])

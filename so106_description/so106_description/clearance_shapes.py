@@ -111,7 +111,7 @@ def solid_distance(a: Vector, solid: Solid, is_round: bool, cutoff: float) -> fl
     t, u, v, w, b = solid
     faces = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), u, v, w)
     best = -1e9
-    for i in range(6):
+    for i in range(len(faces)):
         best = max(best, _gap(a, solid, is_round, faces[i]))
         if best >= cutoff:
             return best
@@ -120,7 +120,7 @@ def solid_distance(a: Vector, solid: Solid, is_round: bool, cutoff: float) -> fl
         return best
     # They touch. With the faces, these axes give two boxes' depth exactly.
     for i in range(3):
-        for j in range(3, 6):
+        for j in range(3, len(faces)):
             best = max(best, _gap(a, solid, is_round, _cross(faces[i], faces[j])))
     if is_round:
         # A cylinder has no such list of axes. Shrunken copies come apart, and show the way out.

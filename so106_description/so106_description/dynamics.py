@@ -1,6 +1,6 @@
-"""Rigid-body dynamics of the six arm joints, compiled.
+"""Rigid-body dynamics of the arm's n joints, compiled.
 
-Bodies are a 6 × 14 array made by `pack_bodies`. A row holds a link's mass, its centre of mass and
+Bodies are an n × 14 array made by `pack_bodies`. A row holds a link's mass, its centre of mass and
 inertia at zero (3 and 3 × 3), and its servo's armature. Friction is not included.
 """
 
@@ -65,13 +65,13 @@ def _carried(acceleration: Vector, omega: Vector, alpha: Vector, arm: Vector) ->
 def inverse_dynamics(
     chain: Array, bodies: Array, frames: Array, qd: Array, qdd: Array, gravity: float, out: Array
 ) -> None:
-    """Fill out[:6] with the joint torques [N·m] for this motion, by Newton-Euler.
+    """Fill out[:n] with the joint torques [N·m] for this motion, by Newton-Euler.
 
     `frames` comes from `link_frames`, and `gravity` [m/s²] pulls along −z.
     """
     omega = alpha = origin = (0.0, 0.0, 0.0)
     acceleration = (0.0, 0.0, gravity)
-    for i in range(6):
+    for i in range(len(bodies)):
         frame, body = frames[i + 1], bodies[i]
         point, axis = _place(frame, chain[i], 0, 1.0), _place(frame, chain[i], 3, 0.0)
         acceleration = _carried(acceleration, omega, alpha, _add(point, origin, -1.0))
@@ -80,7 +80,7 @@ def inverse_dynamics(
         com = _place(frame, body, 1, 1.0)
         linear = _carried(acceleration, omega, alpha, _add(com, point, -1.0))
         moment = _add(_spin(frame, body, alpha), _cross(omega, _spin(frame, body, omega)), 1.0)
-        out[i] = body[13] * qdd[i]
+        out[i] = body[-1] * qdd[i]
         for j in range(i + 1):  # This link loads every joint below it.
             lever = _add(com, _place(frames[j], chain[j], 0, 1.0), -1.0)
             load = _add(moment, _cross(lever, linear), body[0])
@@ -90,9 +90,9 @@ def inverse_dynamics(
 
 @kernel
 def mass_matrix(chain: Array, bodies: Array, frames: Array, out: Array) -> None:
-    """Fill `out` (6 × 6) with the joint-space inertia [kg·m²], armature included."""
-    rest, unit = np.zeros(6), np.zeros(6)
-    for i in range(6):
+    """Fill `out` (n × n) with the joint-space inertia [kg·m²], armature included."""
+    rest, unit = np.zeros(len(bodies)), np.zeros(len(bodies))
+    for i in range(len(bodies)):
         unit[i] = 1.0
         inverse_dynamics(chain, bodies, frames, rest, unit, 0.0, out[i])
         unit[i] = 0.0
@@ -101,8 +101,8 @@ def mass_matrix(chain: Array, bodies: Array, frames: Array, out: Array) -> None:
 def joint_torques(
     chain: Array, bodies: Array, q: Array, qd: Array | None = None, qdd: Array | None = None
 ) -> Array:
-    """Return the six torques [N·m] for a motion under gravity; with no motion, gravity's alone."""
-    frames, rest, torques = np.empty((7, 3, 4)), np.zeros(6), np.empty(6)
+    """Return the torques [N·m] for a motion under gravity; with no motion, gravity's alone."""
+    frames, (rest, torques) = np.empty((len(chain), 3, 4)), np.zeros((2, len(bodies)))
     link_frames(chain, q, frames)
     qd, qdd = rest if qd is None else qd, rest if qdd is None else qdd
     inverse_dynamics(chain, bodies, frames, qd, qdd, GRAVITY_M_S2, torques)

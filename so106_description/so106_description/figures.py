@@ -114,6 +114,8 @@ class Figures:
     poses: dict[str, Array]  # Named joint vectors [rad]
     servo_models: dict[str, ServoModel]
     delay_s: float | None = None  # From a command until it acts, if it has been measured.
+    excluded_pairs: tuple[set[str], ...] = ()  # Links, by name, that can never touch.
+    close_pairs: tuple[set[str], ...] = ()  # Links that work nearer together than the margins.
 
     @property
     def dof(self) -> int:
@@ -229,4 +231,6 @@ def load_figures(tool: str = "gripper") -> Figures:
         jaws = Jaws(servo(entry["servo"]), entry["stroke"], entry["travel"], _box(entry["finger"]))
     base = _link(BASE_FRAME, table["base"], np.eye(4))
     poses = {name: floats(q) for name, q in table["poses"].items()}
-    return Figures(tool, base, tuple(joints), flange, tcp, jaws, poses, models)
+    excluded, close = (tuple(map(set, table[key])) for key in ("excluded_pairs", "close_pairs"))
+    figures = Figures(tool, base, tuple(joints), flange, tcp, jaws, poses, models)
+    return replace(figures, excluded_pairs=excluded, close_pairs=close)

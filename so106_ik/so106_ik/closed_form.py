@@ -1,4 +1,4 @@
-"""The closed form: all eight answers for a pose, each in its fold's slot.
+"""The closed form: all eight answers of the six-joint arm for a pose, each in its fold's slot.
 
 The wrist centre lies a fixed distance beside the arm's plane, which gives the pan (two ways). Seen
 from that plane, the tool's rotation is pitch, then yaw, then roll (two ways). The pitch places the
@@ -11,28 +11,17 @@ import numpy as np
 
 from so106_description.arrays import Array
 from so106_description.compiled import kernel
+from so106_ik import geometry as at
 from so106_ik.folds import BACK, DOWN, FLIPPED
-from so106_ik.geometry import (
-    BEND_AT_ZERO,
-    CENTRE,
-    END_ROTATION,
-    FOREARM,
-    LOWER,
-    PAN_X,
-    PAN_Y,
-    SHOULDER,
-    SIDE,
-    SIGN,
-    UPPER,
-    UPPER_ARM,
-    UPPER_ARM_ANGLE,
-    WRIST,
-)
+from so106_ik.geometry import FOLDS, JOINTS, LOWER, SIGN, UPPER
 from so106_ik.planar import ROUNDING, shortfall, triangle
+from so106_ik.poses import is_pose
 
 # A table has a row for each fold: six joints, brought inside their limits, and then
-MISS = 6  # how far the wrist centre is out of reach [m]
-EXCESS = 7  # and how far the joints had to be brought [rad].
+MISS = JOINTS  # how far the wrist centre is out of reach [m]
+EXCESS = JOINTS + 1  # and how far the joints had to be brought [rad].
+TABLE_SHAPE = (FOLDS, JOINTS + 2)
+NO_ANSWER, BAD_INPUT = -1, -2
 
 # For a kernel that allocates nothing: numba need not count references to its arrays.
 LEAF = {"_nrt": False}
@@ -62,8 +51,8 @@ def _fit(angle: float, lower: float, upper: float, near: float) -> tuple[float, 
 def _flex_axis(g: Array, ahead: float, down: float, c: float, s: float) -> tuple[float, float]:
     """Place the wrist flex axis from the shoulder, given the pitch's cosine and sine [m]."""
     return (
-        ahead - g[SHOULDER] - (c * g[WRIST] - s * g[WRIST + 1]),
-        down - g[SHOULDER + 1] - (s * g[WRIST] + c * g[WRIST + 1]),
+        ahead - g[at.SHOULDER] - (c * g[at.WRIST] - s * g[at.WRIST + 1]),
+        down - g[at.SHOULDER + 1] - (s * g[at.WRIST] + c * g[at.WRIST + 1]),
     )
 
 
@@ -76,13 +65,13 @@ def _fill_elbows(
     `tool` is (pan, pitch, yaw, roll, miss).
     """
     pan, pitch, yaw, roll, miss = tool
-    bearing, inner, bend = triangle(g[UPPER_ARM], g[FOREARM], x, y)
-    miss += shortfall(g[UPPER_ARM], g[FOREARM], x, y)
+    bearing, inner, bend = triangle(g[at.UPPER_ARM], g[at.FOREARM], x, y)
+    miss += shortfall(g[at.UPPER_ARM], g[at.FOREARM], x, y)
     for row in (slot, slot + DOWN):
-        lift, elbow = bearing - inner - g[UPPER_ARM_ANGLE], bend - g[BEND_AT_ZERO]
+        lift, elbow = bearing - inner - g[at.UPPER_ARM_ANGLE], bend - g[at.BEND_AT_ZERO]
         angles = (pan, lift, elbow, pitch - lift - elbow, yaw, roll)
         worst = 0.0
-        for i in range(6):
+        for i in range(JOINTS):
             table[row, i], excess = _fit(
                 g[SIGN + i] * angles[i], g[LOWER + i], g[UPPER + i], near[i]
             )
@@ -95,7 +84,7 @@ def _fill_elbows(
 def squared_distance(table: Array, slot: int, near: Array) -> float:
     """Return the squared joint distance [rad²] from a row of a table to `near`."""
     total = 0.0
-    for i in range(6):
+    for i in range(JOINTS):
         total += (table[slot, i] - near[i]) ** 2
     return total
 
@@ -128,7 +117,7 @@ def _try_member(
     _fill_elbows(g, tool, x, y, near, table, (row & BACK) + FLIPPED)
     cost = _cost(table, row + FLIPPED, near)
     if cost < _cost(table, row, near):
-        for i in range(8):
+        for i in range(EXCESS + 1):
             table[row, i] = table[row + FLIPPED, i]
     return cost
 
@@ -160,15 +149,15 @@ def _fill_family(
                         least, best, pitch = cost, pitch, best
                     low, high = (low, pitch) if pitch > best else (pitch, high)
             before, here = here, after
-    for i in range(8):
+    for i in range(EXCESS + 1):
         table[slot + FLIPPED, i] = table[slot, i]
         table[slot + DOWN + FLIPPED, i] = table[slot + DOWN, i]
 
 
 @kernel(inline="always")
-def _turned(pose: Array, g: Array, at: int) -> tuple[float, float, float]:
-    """Return the vector g[at:at + 3] turned by the pose's rotation."""
-    x, y, z = g[at], g[at + 1], g[at + 2]
+def _turned(pose: Array, g: Array, first: int) -> tuple[float, float, float]:
+    """Return the vector g[first:first + 3] turned by the pose's rotation."""
+    x, y, z = g[first], g[first + 1], g[first + 2]
     return (
         pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z,
         pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z,
@@ -183,13 +172,13 @@ def fill_table(geometry: Array, pose: Array, near: Array, best_tries: bool, tabl
     A fold that is out of reach gets only its MISS, unless its `best_tries` are asked for.
     """
     g = geometry
-    x, y, z = _turned(pose, g, CENTRE)
-    x, y, down = x + pose[0, 3] - g[PAN_X], y + pose[1, 3] - g[PAN_Y], -z - pose[2, 3]
+    x, y, z = _turned(pose, g, at.CENTRE)
+    x, y, down = x + pose[0, 3] - g[at.PAN_X], y + pose[1, 3] - g[at.PAN_Y], -z - pose[2, 3]
     # Where the axes of base_link, carried by the tool from the zero pose, now point.
-    xx, xy, xz = _turned(pose, g, END_ROTATION)
-    yx, yy, yz = _turned(pose, g, END_ROTATION + 3)
-    zx, zy, zz = _turned(pose, g, END_ROTATION + 6)
-    radius, side = math.sqrt(x * x + y * y), g[SIDE]
+    xx, xy, xz = _turned(pose, g, at.END_ROTATION)
+    yx, yy, yz = _turned(pose, g, at.END_ROTATION + 3)
+    zx, zy, zz = _turned(pose, g, at.END_ROTATION + 6)
+    radius, side = math.sqrt(x * x + y * y), g[at.SIDE]
     miss = max(abs(side) - radius, 0.0)
     # Snapping to the singularity keeps the root from magnifying rounding into a turn of the pan.
     spare = radius - abs(side)
@@ -212,7 +201,7 @@ def fill_table(geometry: Array, pose: Array, near: Array, best_tries: bool, tabl
         for row in (slot, slot + FLIPPED):
             scale = (1.0 if row == slot else -1.0) / cos_yaw
             u, v = _flex_axis(g, ahead, down, x_ahead * scale, -xz * scale)
-            short = miss + shortfall(g[UPPER_ARM], g[FOREARM], u, v)
+            short = miss + shortfall(g[at.UPPER_ARM], g[at.FOREARM], u, v)
             if short > ROUNDING and not best_tries:
                 table[row, MISS] = table[row + DOWN, MISS] = short
                 continue
@@ -225,3 +214,68 @@ def fill_table(geometry: Array, pose: Array, near: Array, best_tries: bool, tabl
                 pitch, yaw, roll = pitch + math.pi, math.pi - yaw, roll + math.pi
             _fill_elbows(g, (pan, pitch, yaw, roll, miss), u, v, near, table, row)
         ahead = -ahead
+
+
+@kernel(**LEAF)
+def _fill_checked(geometry: Array, pose: Array, near: Array, table: Array) -> bool:
+    total = 0.0
+    for i in range(JOINTS):
+        total += near[i]
+    if not (is_pose(pose) and math.isfinite(total)):
+        return False
+    fill_table(geometry, pose, near, False, table)
+    return True
+
+
+@kernel
+def distinct_answers(geometry: Array, pose: Array, near: Array, out: Array) -> int:
+    """Write the answers to the first rows of `out` (8 × 6). Return their count, or BAD_INPUT."""
+    table = np.empty(TABLE_SHAPE)
+    if not _fill_checked(geometry, pose, near, table):
+        return BAD_INPUT
+    count = 0
+    for slot in range(FOLDS):
+        if not is_answer(table, slot):
+            continue
+        nearest = np.inf
+        for earlier in range(count):  # At a singularity two folds share one answer.
+            nearest = min(nearest, squared_distance(table, slot, out[earlier]))
+        if nearest > 1e-13:
+            for i in range(JOINTS):
+                out[count, i] = table[slot, i]
+            count += 1
+    return count
+
+
+@kernel
+def nearest_answer(geometry: Array, pose: Array, near: Array, folds: int, out: Array) -> int:
+    """Write the answer nearest `near` to `out`, from the slots whose bits are set in `folds`.
+
+    Returns its slot, NO_ANSWER or BAD_INPUT.
+    """
+    table = np.empty(TABLE_SHAPE)
+    if not _fill_checked(geometry, pose, near, table):
+        return BAD_INPUT
+    best, least = NO_ANSWER, np.inf
+    for slot in range(FOLDS):
+        if folds >> slot & 1 and is_answer(table, slot):
+            distance = squared_distance(table, slot, near)
+            if distance < least:
+                best, least = slot, distance
+                for i in range(JOINTS):
+                    out[i] = table[slot, i]
+    return best
+
+
+@kernel(nogil=True)
+def batch_answers(geometry: Array, poses: Array, near: Array, out: Array) -> int:
+    """Fill `out` (n × 8 × 6), with NaN for no answer. Return the first bad pose's index, or n."""
+    table = np.empty(TABLE_SHAPE)
+    for index in range(len(poses)):
+        if not _fill_checked(geometry, poses[index], near, table):
+            return index
+        for slot in range(FOLDS):
+            found = is_answer(table, slot)
+            for i in range(JOINTS):
+                out[index, slot, i] = table[slot, i] if found else np.nan
+    return len(poses)

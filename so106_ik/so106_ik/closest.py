@@ -5,8 +5,9 @@ import numpy as np
 from so106_description.arrays import Array
 from so106_description.chain import pose_and_jacobian
 from so106_description.compiled import kernel
+from so106_description.figures import TWIST_SIZE
 from so106_ik.folds import on_folds
-from so106_ik.geometry import LOWER, UPPER
+from so106_ik.geometry import JOINTS, LOWER, UPPER
 from so106_ik.poses import METRES_PER_RAD, difference
 
 
@@ -15,23 +16,23 @@ def _damped_step(
     jacobian: Array, error: Array, damping: float, q: Array, g: Array, out: Array
 ) -> None:
     """Fill `out` with q after one step. A joint that presses on its limit takes no part."""
-    system = np.zeros((6, 7))
-    for row in range(6):
+    system = np.zeros((JOINTS, JOINTS + 1))
+    for row in range(TWIST_SIZE):
         weight = 1.0 if row < 3 else METRES_PER_RAD**2
-        for i in range(6):
-            system[i, 6] += weight * jacobian[row, i] * error[row]
-            for j in range(6):
+        for i in range(JOINTS):
+            system[i, -1] += weight * jacobian[row, i] * error[row]
+            for j in range(JOINTS):
                 system[i, j] += weight * jacobian[row, i] * jacobian[row, j]
-    for i in range(6):
-        pressed = q[i] >= g[UPPER + i] if system[i, 6] > 0.0 else q[i] <= g[LOWER + i]
+    for i in range(JOINTS):
+        pressed = q[i] >= g[UPPER + i] if system[i, -1] > 0.0 else q[i] <= g[LOWER + i]
         system[i, i] += 1e12 if pressed else damping
-    for i in range(6):  # Gauss-Jordan: the matrix is positive definite, so needs no pivoting.
-        for row in range(6):
+    for i in range(JOINTS):  # Gauss-Jordan: the matrix is positive definite, so needs no pivoting.
+        for row in range(JOINTS):
             factor = system[row, i] / system[i, i] if row != i else 0.0
-            for j in range(i, 7):
+            for j in range(i, JOINTS + 1):
                 system[row, j] -= factor * system[i, j]
-    for i in range(6):
-        out[i] = min(max(q[i] + system[i, 6] / system[i, i], g[LOWER + i]), g[UPPER + i])
+    for i in range(JOINTS):
+        out[i] = min(max(q[i] + system[i, -1] / system[i, i], g[LOWER + i]), g[UPPER + i])
 
 
 @kernel
@@ -42,8 +43,8 @@ def descend(
 
     The gap is infinite if q is not on those folds to begin with.
     """
-    pose, error, jacobian = np.empty((4, 4)), np.empty(6), np.empty((6, 6))
-    trial, trial_error, trial_jacobian = q.copy(), np.empty(6), np.empty((6, 6))
+    pose, error, jacobian = np.empty((4, 4)), np.empty(TWIST_SIZE), np.empty((TWIST_SIZE, JOINTS))
+    trial, trial_error, trial_jacobian = q.copy(), error.copy(), jacobian.copy()
     least, damping = np.inf, 1e-2
     for _ in range(steps):
         pose_and_jacobian(chain, trial, pose, trial_jacobian)
@@ -54,7 +55,7 @@ def descend(
             least, damping = cost, max(damping / 3.0, 1e-14)
             error, trial_error = trial_error, error
             jacobian, trial_jacobian = trial_jacobian, jacobian
-            for i in range(6):
+            for i in range(JOINTS):
                 q[i] = trial[i]
             if settled:
                 break

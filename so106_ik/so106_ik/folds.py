@@ -8,15 +8,8 @@ from enum import IntEnum
 from so106_description.arrays import Array
 from so106_description.compiled import kernel
 from so106_description.errors import Refusal
-from so106_ik.geometry import (
-    BEND_AT_ZERO,
-    FOREARM,
-    SHOULDER,
-    SIGN,
-    UPPER_ARM,
-    UPPER_ARM_ANGLE,
-    WRIST,
-)
+from so106_ik import geometry as at
+from so106_ik.geometry import FOLDS, SIGN
 
 # The bit that each choice sets in a fold's number.
 BACK, DOWN, FLIPPED = 4, 2, 1
@@ -61,10 +54,10 @@ def fold_depths(geometry: Array, q: Array) -> tuple[float, float, float]:
     """Return how far q is on the front, up and direct side of each singularity [about rad]."""
     g = geometry
     lift, elbow = g[SIGN + 1] * q[1], g[SIGN + 2] * q[2]
-    pitch, bend = lift + elbow + g[SIGN + 3] * q[3], elbow + g[BEND_AT_ZERO]
-    ahead = g[SHOULDER] + g[UPPER_ARM] * math.cos(lift + g[UPPER_ARM_ANGLE])
-    ahead += g[FOREARM] * math.cos(lift + g[UPPER_ARM_ANGLE] + bend)
-    ahead += g[WRIST] * math.cos(pitch) - g[WRIST + 1] * math.sin(pitch)
+    pitch, bend = lift + elbow + g[SIGN + 3] * q[3], elbow + g[at.BEND_AT_ZERO]
+    ahead = g[at.SHOULDER] + g[at.UPPER_ARM] * math.cos(lift + g[at.UPPER_ARM_ANGLE])
+    ahead += g[at.FOREARM] * math.cos(lift + g[at.UPPER_ARM_ANGLE] + bend)
+    ahead += g[at.WRIST] * math.cos(pitch) - g[at.WRIST + 1] * math.sin(pitch)
     return ahead / _SHOULDER_M_PER_RAD, math.sin(bend), math.cos(q[4])
 
 
@@ -79,7 +72,7 @@ def fold_of(geometry: Array, q: Array) -> int:
 def on_folds(geometry: Array, q: Array, folds: int, slack_rad: float) -> bool:
     """Whether q is on one of the folds whose bits are set, or within `slack_rad` of its edge."""
     ahead, up, direct = fold_depths(geometry, q)
-    for slot in range(8):
+    for slot in range(FOLDS):
         depth = min(
             -ahead if slot & BACK else ahead,
             -up if slot & DOWN else up,

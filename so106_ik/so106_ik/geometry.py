@@ -13,6 +13,9 @@ from so106_description.arrays import Array
 from so106_description.errors import So106Error
 from so106_description.figures import Figures
 
+# The closed form is for this arm's six joints alone, whatever other figures there may be.
+JOINTS, FOLDS = 6, 8
+
 # Places in the packed array.
 PAN_X, PAN_Y = 0, 1  # m: the pan axis
 SIDE = 2  # m: the wrist centre, to the left of the arm's plane
@@ -23,13 +26,15 @@ WRIST = 9  # m: from the wrist flex axis to the wrist centre, ahead and down, at
 CENTRE = 11  # m: the wrist centre in the end frame (3)
 END_ROTATION = 14  # The end frame at zero (9, by rows)
 SIGN, LOWER, UPPER = 23, 29, 35  # For each joint: its direction along _AXES, and its limits [rad]
-_SIZE = 41
+_SIZE = UPPER + JOINTS
 
 _AXES = ((0, 0, -1), (0, 1, 0), (0, 1, 0), (0, 1, 0), (0, 0, -1), (1, 0, 0))
 
 
 def pack_geometry(figures: Figures, end: Array) -> Array:
     """Pack the geometry for the end frame whose 4 × 4 pose at zero is `end`."""
+    if figures.dof != JOINTS:
+        raise So106Error(f"the closed form needs {JOINTS} joints, and this arm has {figures.dof}")
     packed = np.zeros(_SIZE)
     for i, (joint, axis) in enumerate(zip(figures.joints, _AXES, strict=True)):
         if np.linalg.norm(np.cross(joint.axis, axis)) > 1e-12:

@@ -12,17 +12,21 @@ from so106_description.clearance import Clearance
 from so106_description.errors import Refusal
 from so106_description.figures import Figures, load_figures
 from so106_description.scene import Scene
-from so106_ik.answers import BAD_INPUT, batch_answers, distinct_answers, nearest_answer
-from so106_ik.closed_form import MISS, fill_table
+from so106_ik import closed_form
+from so106_ik.closed_form import BAD_INPUT, MISS, TABLE_SHAPE
 from so106_ik.closest import descend
 from so106_ik.folds import BACK, DOWN, FLIPPED, Fold, fold_of
-from so106_ik.geometry import pack_geometry
+from so106_ik.geometry import FOLDS, JOINTS, pack_geometry
 from so106_ik.planar import ROUNDING
 from so106_ik.poses import checked_pose, checked_vector, gaps, numbers
 
 _FOLDS = tuple(Fold)
 _ALL_FOLDS = 0xFF
 _FLOAT = np.dtype(np.float64)
+# A joint vector on each fold, to descend from when no other seed is on it.
+_FOLD_CENTRES = floats(
+    [[0, -1.5 if f & BACK else 1, -1.5 if f & DOWN else -1, 0, 3 * (f & FLIPPED), 0] for f in Fold]
+)
 
 
 def _as_is(values: ArrayLike, what: str) -> Array:
@@ -83,6 +87,7 @@ class Kinematics:
             raise Refusal(f"unknown frame {frame!r}: choose tcp or flange")
         self.frame = frame
         self.figures = figures or load_figures()
+        self._dof = self.figures.dof
         end = self.figures.tcp if frame == "tcp" else self.figures.flange
         self._chain = pack_chain(self.figures, end)
         self._geometry = pack_geometry(self.figures, end)
@@ -94,14 +99,14 @@ class Kinematics:
 
     def fk(self, q: ArrayLike) -> Array:
         """Return the frame's pose."""
-        return forward(self._chain, checked_vector(q, 6, "q"))[0]
+        return forward(self._chain, checked_vector(q, self._dof, "q"))[0]
 
     def jacobian(self, q: ArrayLike) -> Array:
         """Return the 6 × 6 Jacobian along `base_link`'s axes.
 
         Rows 0-2 give the velocity of the frame's origin [m/rad], and rows 3-5 its angular velocity.
         """
-        return forward(self._chain, checked_vector(q, 6, "q"))[1]
+        return forward(self._chain, checked_vector(q, self._dof, "q"))[1]
 
     def joint_torques(self, q: ArrayLike, force: ArrayLike, torque: ArrayLike = (0, 0, 0)) -> Array:
         """Return the joint torques [N·m], gravity aside, with which the frame exerts a wrench.
@@ -113,7 +118,7 @@ class Kinematics:
 
     def fold(self, q: ArrayLike) -> Fold:
         """Return the fold that q is on."""
-        return _FOLDS[fold_of(self._geometry, checked_vector(q, 6, "q"))]
+        return _FOLDS[fold_of(self._geometry, checked_vector(q, self._dof, "q"))]
 
     def solve_all(self, pose: ArrayLike, near: ArrayLike | None = None) -> Array:
         """Return every answer inside the joint limits (k × 6, k from 0 to 8), in fold order.
@@ -131,8 +136,8 @@ class Kinematics:
             target, start = pose if pose.flags.carray else floats(pose), self._home
         else:
             target, start = self._inputs(pose, near)
-        answers = np.empty((8, 6))
-        count = distinct_answers(self._geometry, target, start, answers)
+        answers = np.empty((FOLDS, JOINTS))
+        count = closed_form.distinct_answers(self._geometry, target, start, answers)
         if count == BAD_INPUT:
             self._check(target, start)
         answers = answers[:count]
@@ -149,8 +154,8 @@ class Kinematics:
         folds = untried = _ALL_FOLDS if fold is None else 1 << Fold.parse(fold)
         colliding = None
         while True:
-            q = np.empty(6)
-            slot = nearest_answer(self._geometry, target, start, untried, q)
+            q = np.empty(JOINTS)
+            slot = closed_form.nearest_answer(self._geometry, target, start, untried, q)
             if slot < 0:
                 self._check(target, start)
                 return colliding or self._closest(target, start, folds)
@@ -163,15 +168,15 @@ class Kinematics:
         """Solve n poses. Returns n × 8 × 6, with a slot for each `Fold` and NaN for no answer."""
         targets = _as_is(poses, "the poses")
         if targets.shape == (0,):
-            return np.empty((0, 8, 6))
+            return np.empty((0, FOLDS, JOINTS))
         if targets.shape[1:] != (4, 4):
             raise Refusal(f"the poses must be n × 4 × 4, not an array of shape {targets.shape}")
-        answers = np.empty((len(targets), 8, 6))
-        stop = batch_answers(self._geometry, targets, self._home, answers)
+        answers = np.empty((len(targets), FOLDS, JOINTS))
+        stop = closed_form.batch_answers(self._geometry, targets, self._home, answers)
         if stop < len(targets):
             checked_pose(targets[stop], f"pose {stop}")
         if self._clearance is not None:
-            rows = answers.reshape(-1, 6)
+            rows = answers.reshape(-1, JOINTS)
             for row in np.flatnonzero(np.isfinite(rows[:, 0])):
                 if not self._is_clear(rows[row]):
                     rows[row] = np.nan
@@ -181,14 +186,14 @@ class Kinematics:
         """Check shapes only. The kernels check the values, in a fraction of NumPy's time."""
         target = _as_is(pose, "the pose")
         start = self._home if near is None else _as_is(near, "near")
-        if target.shape != (4, 4) or (near is not None and start.shape != (6,)):
+        if target.shape != (4, 4) or (near is not None and start.shape != (JOINTS,)):
             self._check(target, start)
         return target, start
 
     @staticmethod
     def _check(target: Array, start: Array) -> None:
         checked_pose(target)
-        checked_vector(start, 6, "near")
+        checked_vector(start, JOINTS, "near")
 
     def _is_clear(self, q: Array) -> bool:
         if self._clearance is None:
@@ -197,15 +202,15 @@ class Kinematics:
         return bool(min(distances) >= self._margin_m)
 
     def _closest(self, target: Array, start: Array, folds: int) -> Solution:
-        table = np.empty((8, 8))
-        fill_table(self._geometry, target, start, True, table)
-        slots = [slot for slot in range(8) if folds >> slot & 1]
+        table = np.empty(TABLE_SHAPE)
+        closed_form.fill_table(self._geometry, target, start, True, table)
+        slots = [slot for slot in range(FOLDS) if folds >> slot & 1]
         status = (
             Outcome.JOINT_LIMIT if table[slots, MISS].min() <= ROUNDING else Outcome.OUT_OF_REACH
         )
         # The gap has local minima, so descend from each fold's best try, and from `near`.
-        seeds = np.vstack([start, table[:, :6], self._fold_centres(slots)])
-        seeds = seeds.clip(self.figures.lower[:6], self.figures.upper[:6])
+        seeds = np.vstack([start, table[:, :JOINTS], _FOLD_CENTRES[slots]])
+        seeds = seeds.clip(self.figures.lower[:JOINTS], self.figures.upper[:JOINTS])
         costs = floats([descend(self._chain, self._geometry, target, folds, 25, q) for q in seeds])
         tied = seeds[costs <= costs.min() * 1.002]
         q = tied[np.linalg.norm(tied - start, axis=1).argmin()].copy()
@@ -213,19 +218,3 @@ class Kinematics:
         pose = self.fk(q)
         fold = _FOLDS[slots[0]] if len(slots) == 1 else self.fold(q)
         return Solution(q, status, fold, pose, *gaps(pose, target))
-
-    def _fold_centres(self, slots: list[int]) -> Array:
-        """Return a joint vector on each of these folds, for when no other seed is on them."""
-        return floats(
-            [
-                [
-                    0.0,
-                    -1.5 if slot & BACK else 1.0,
-                    -1.5 if slot & DOWN else -1.0,
-                    0.0,
-                    3.0 * (slot & FLIPPED),
-                    0.0,
-                ]
-                for slot in slots
-            ]
-        )

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from so106_description.arrays import Array, floats
 from so106_description.compiled import kernel
 from so106_description.errors import Refusal
+from so106_description.figures import TWIST_SIZE
 
 # What a radian of orientation counts for when a pose cannot be met exactly.
 METRES_PER_RAD = 0.3
@@ -106,7 +107,7 @@ def advance(start: Array, step: Array, fraction: float, out: Array) -> None:
 @kernel
 def interpolate(times: Array, poses: Array, at: Array, out: Array) -> None:
     """Fill `out` with the poses at rising times `at`, on straight lines, holding both ends."""
-    step, last, k = np.empty(6), len(times) - 1, 0
+    step, last, k = np.empty(TWIST_SIZE), len(times) - 1, 0
     for i in range(len(at)):
         while k < last and times[k + 1] <= at[i]:
             k += 1
@@ -139,18 +140,18 @@ def square_up(poses: Array) -> int:
 
 def gaps(start: Array, end: Array) -> tuple[float, float]:
     """Return the distance [m] and the angle [rad] between two poses."""
-    return difference(start, end, np.empty(6))
+    return difference(start, end, np.empty(TWIST_SIZE))
 
 
 def pose_from_vector(vector: ArrayLike) -> Array:
     """Return the 4 × 4 pose for x, y, z [m] and an axis-angle vector [rad]."""
     pose = np.eye(4)
-    advance(pose, checked_vector(vector, 6, "a pose (x y z rx ry rz)"), 1.0, pose)
+    advance(pose, checked_vector(vector, TWIST_SIZE, "a pose (x y z rx ry rz)"), 1.0, pose)
     return pose if is_pose(pose) else checked_pose(pose)
 
 
 def vector_from_pose(pose: ArrayLike) -> Array:
     """Return x, y, z [m] and the axis-angle vector [rad] of a 4 × 4 pose."""
-    vector = np.empty(6)
+    vector = np.empty(TWIST_SIZE)
     difference(np.eye(4), checked_pose(pose), vector)
     return vector

@@ -9,18 +9,9 @@ from so106_description.arrays import Array, floats
 from so106_description.clearance import Clearance, clearances
 from so106_description.compiled import kernel
 from so106_description.scene import Scene
-from so106_ik.closed_form import fill_table, is_answer
-from so106_ik.geometry import (
-    CENTRE,
-    FOREARM,
-    PAN_X,
-    PAN_Y,
-    SHOULDER,
-    SIDE,
-    UPPER_ARM,
-    WRIST,
-    pack_geometry,
-)
+from so106_ik import geometry as at
+from so106_ik.closed_form import TABLE_SHAPE, fill_table, is_answer
+from so106_ik.geometry import FOLDS, JOINTS, pack_geometry
 from so106_ik.kinematics import Kinematics
 
 _GOLDEN_TURN = math.pi * (3.0 - math.sqrt(5.0))
@@ -48,7 +39,7 @@ def spread(count: int) -> Array:
 def _fill_possible(
     geometry: Array, packed: Array, avoids: bool, points: Array, rotations: Array, out: Array
 ) -> None:
-    pose, table, near = np.eye(4), np.empty((8, 8)), np.zeros(6)
+    pose, table, near = np.eye(4), np.empty(TABLE_SHAPE), np.zeros(JOINTS)
     for p in range(len(points)):
         for r in range(len(rotations)):
             for i in range(3):
@@ -56,7 +47,7 @@ def _fill_possible(
                 for j in range(3):
                     pose[i, j] = rotations[r, i, j]
             fill_table(geometry, pose, near, False, table)
-            for slot in range(8):
+            for slot in range(FOLDS):
                 if is_answer(table, slot) and (
                     not avoids or min(clearances(packed, table[slot], 0.0, 1e-3)) >= 0.0
                 ):
@@ -69,13 +60,14 @@ class Workspace:
 
     def __init__(self, kinematics: Kinematics, avoid: Scene | None) -> None:
         figures = kinematics.figures
-        self._geometry = g = pack_geometry(figures, kinematics.fk(np.zeros(6)))
+        self._geometry = g = pack_geometry(figures, kinematics.fk(np.zeros(JOINTS)))
         self._avoids = avoid is not None
         self._packed = Clearance(figures, avoid.obstacles if avoid else ()).packed
-        self._centre = floats([g[PAN_X], g[PAN_Y], -g[SHOULDER + 1]])
-        arm_m = abs(g[SHOULDER]) + g[UPPER_ARM] + g[FOREARM] + math.hypot(*g[WRIST : WRIST + 2])
+        self._centre = floats([g[at.PAN_X], g[at.PAN_Y], -g[at.SHOULDER + 1]])
+        arm_m = abs(g[at.SHOULDER]) + g[at.UPPER_ARM] + g[at.FOREARM]
+        arm_m += math.hypot(*g[at.WRIST : at.WRIST + 2])
         # No point further than this from the pan axis, at the shoulder's height, can be reached.
-        self.bound_m = math.hypot(arm_m, g[SIDE]) + math.hypot(*g[CENTRE : CENTRE + 3])
+        self.bound_m = math.hypot(arm_m, g[at.SIDE]) + math.hypot(*g[at.CENTRE : at.CENTRE + 3])
 
     def possible(self, points: Array, rotations: Array) -> Array:
         """Return, for each point (n × 3) [m] and each rotation, 1 if that is possible, or 0."""

@@ -11,28 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_description.arrays import Array, floats
-from so106_description.clearance import (
-    PLANNER_MARGIN_M,
-    Clearance,
-    measure_pairs,
-    pair_distances,
-    pair_sweep,
-)
+from so106_description.clearance import PLANNER_MARGIN_M, Clearance, measure_pairs, pair_sweep
 from so106_description.compiled import kernel
 
 # A curve that passes is on or above the floor where it was checked, and within this in between.
 SLACK_M = 0.001
 # How far under the floor a stop may go. The margin of the controller's guard is lower still.
 BRAKE_GIVE_M = 3 * SLACK_M
-# The guide keeps this from the world. Its check, then the plan's, may each
-# use up its slack.
+# The guide keeps this from the world. Its check, then the plan's, may each use up its slack.
 WORLD_MARGIN_M = PLANNER_MARGIN_M + 3 * SLACK_M
 # Less room than this costs something, since the real arm strays a few mm from its reference.
 PREFERRED_WORLD_M, PREFERRED_SELF_M = 0.030, 0.015
 
 HERE, START, FIRST_GOAL = 0, 1, 2  # The funnels' rows.
 _FUNNEL_M_PER_RAD = 0.02
-_PREFERRED_FUNNEL_M_PER_RAD = 0.1
+_GOAL_FUNNEL_M_PER_RAD = 0.1
 _FARTHEST_LOOK_M = 0.08
 _MAX_SPANS = 1024
 
@@ -40,12 +33,13 @@ _MAX_SPANS = 1024
 class FreeSpace(NamedTuple):
     """The kernels' view of the scene."""
 
+    dof: int  # A row may hold more than the joints, so kernels are told how many there are.
     packed: Array  # `Clearance.packed`
     opening: float  # m
     slope: float  # m/rad: how fast the floor rises away from a funnel's centre.
     margins: Array  # m, for each pair
     preferred: Array  # m, for each pair
-    funnels: Array  # One row each: six joint angles, then each pair's distance.
+    funnels: Array  # One row each: the joint angles, then each pair's distance.
     distances: Array  # Scratch: each pair's distance at the last pose checked.
     work: Array  # One value: the work done so far, in `measure_pairs`' units.
 
@@ -56,12 +50,13 @@ def make_space(
     """Return the space for one goal. A `tight` one keeps the least margin that is allowed."""
     is_world = np.arange(clearance.pair_count) < clearance.world_pair_count
     space = FreeSpace(
+        len(start),
         clearance.packed,
         opening,
         _FUNNEL_M_PER_RAD,
         np.where(is_world & (not tight), WORLD_MARGIN_M, PLANNER_MARGIN_M),
         np.where(is_world, PREFERRED_WORLD_M, PREFERRED_SELF_M),
-        np.empty((FIRST_GOAL + len(goals), 6 + clearance.pair_count)),
+        np.empty((FIRST_GOAL + len(goals), len(start) + clearance.pair_count)),
         np.empty(clearance.pair_count),
         work,
     )
@@ -72,37 +67,38 @@ def make_space(
 
 def set_funnel(space: FreeSpace, row: int, q: Array, raised_m: float = 0.0) -> None:
     """Centre a funnel on q, `raised_m` higher than the distances there."""
-    pair_distances(space.packed, floats(q), space.opening, 2 * PREFERRED_WORLD_M, space.distances)
-    space.funnels[row, :6] = q
-    space.funnels[row, 6:] = space.distances + (raised_m - 1e-7)
+    space.distances[:] = 2 * PREFERRED_WORLD_M
+    measure_pairs(space.packed, floats(q), space.opening, space.distances)
+    space.funnels[row] = np.concatenate([q, space.distances + (raised_m - 1e-7)])
 
 
 @kernel(fastmath=True)
-def distance(a: Array, b: Array) -> float:
+def distance(a: Array, b: Array, dof: int) -> float:
     """The distance between two poses in joint space [rad]."""
     total = 0.0
-    for joint in range(6):
+    for joint in range(dof):
         total += (a[joint] - b[joint]) ** 2
     return math.sqrt(total)
 
 
 @kernel(fastmath=True)
-def blend(a: Array, b: Array, share: float, out: Array) -> None:
+def blend(a: Array, b: Array, share: float, dof: int, out: Array) -> None:
     """Fill `out` with the pose that lies this share of the way from a to b."""
-    for joint in range(6):
+    for joint in range(dof):
         out[joint] = a[joint] + share * (b[joint] - a[joint])
 
 
 @kernel(fastmath=True)
-def _funnel(funnels: Array, first: int, pair: int, q: Array, slope: float, level: float) -> float:
+def _funnel(space: FreeSpace, first: int, pair: int, q: Array, slope: float, level: float) -> float:
+    funnels, dof = space.funnels, space.dof
     for row in range(first, len(funnels)):
-        if funnels[row, 6 + pair] < level:
-            level = min(level, funnels[row, 6 + pair] + slope * distance(funnels[row], q))
+        if funnels[row, dof + pair] < level:
+            level = min(level, funnels[row, dof + pair] + slope * distance(funnels[row], q, dof))
     return level
 
 
 @kernel(fastmath=True)
-def proximity_and_depth(space: FreeSpace, q: Array, give_m: float) -> tuple[float, float]:
+def assess(space: FreeSpace, q: Array, give_m: float) -> tuple[float, float]:
     """Return a pose's proximity cost, and how far it lies under the floor less `give_m` [m].
 
     The cost is 0 with room to spare, and rises to 1 for each pair that touches. It is 0 at a goal.
@@ -114,12 +110,9 @@ def proximity_and_depth(space: FreeSpace, q: Array, give_m: float) -> tuple[floa
     proximity = depth = 0.0
     for pair in range(len(distances)):
         if distances[pair] < preferred[pair] - 1e-9:
-            funnels = space.funnels
-            wanted = _funnel(
-                funnels, FIRST_GOAL, pair, q, _PREFERRED_FUNNEL_M_PER_RAD, preferred[pair]
-            )
+            wanted = _funnel(space, FIRST_GOAL, pair, q, _GOAL_FUNNEL_M_PER_RAD, preferred[pair])
             proximity += (max(wanted - distances[pair], 0.0) / preferred[pair]) ** 2
-            floor = _funnel(funnels, 0, pair, q, space.slope, space.margins[pair])
+            floor = _funnel(space, 0, pair, q, space.slope, space.margins[pair])
             depth = max(depth, floor - give_m - distances[pair])
     return proximity, depth
 
@@ -135,7 +128,7 @@ def _free_span(space: FreeSpace, q: Array, rates: Array, wanted: float, give_m: 
     for pair in range(len(distances)):
         floor = margins[pair]
         if distances[pair] < floor:
-            floor = _funnel(space.funnels, 0, pair, q, space.slope, floor)
+            floor = _funnel(space, 0, pair, q, space.slope, floor)
         room = distances[pair] - floor + give_m
         if room < 0.0:
             return -1.0
@@ -146,14 +139,15 @@ def _free_span(space: FreeSpace, q: Array, rates: Array, wanted: float, give_m: 
 
 @kernel(fastmath=True)
 def curve_is_clear(space: FreeSpace, controls: Array, give_m: float) -> bool:
-    """Check the whole of one cubic B-spline segment (4 × 6), against the floor less `give_m`.
+    """Check the whole of one cubic B-spline segment (4 × n), against the floor less `give_m`.
 
     This is conservative advancement. The distances at one pose, and a bound on how fast each can
     change, clear a span around it. What remains is halved until none is left, so no wall is thin
     enough to slip between two checks.
     """
-    q, zero = np.zeros(6), np.zeros(6)
-    for joint in range(6):
+    dof = space.dof
+    q, zero = np.zeros(dof), np.zeros(dof)
+    for joint in range(dof):
         for i in range(3):
             q[joint] = max(q[joint], abs(controls[i + 1, joint] - controls[i, joint]))
     rates = np.empty(len(space.distances))
@@ -169,7 +163,7 @@ def curve_is_clear(space: FreeSpace, controls: Array, give_m: float) -> bool:
         first, last = (1 - t) ** 3 / 6, t**3 / 6
         second = 2 / 3 - t * t + t**3 / 2
         third = 1 - first - second - last
-        for joint in range(6):
+        for joint in range(dof):
             q[joint] = first * controls[0, joint] + second * controls[1, joint]
             q[joint] += third * controls[2, joint] + last * controls[3, joint]
         span = _free_span(space, q, rates, t - low, give_m)
@@ -186,16 +180,16 @@ def curve_is_clear(space: FreeSpace, controls: Array, give_m: float) -> bool:
 @kernel(fastmath=True)
 def edge_is_clear(space: FreeSpace, a: Array, b: Array, give_m: float) -> bool:
     """Check the whole of a straight move in joint space."""
-    controls = np.empty((4, 6))
+    controls = np.empty((4, space.dof))
     for i in range(4):
-        blend(a, b, i - 1.0, controls[i])
+        blend(a, b, i - 1.0, space.dof, controls[i])
     return curve_is_clear(space, controls, give_m)
 
 
 @kernel
-def first_blocked_edge(space: FreeSpace, path: Array, give_m: float) -> int:
-    """Return the first i for which the edge from path[i] to path[i + 1] is not clear, or −1."""
-    for i in range(len(path) - 1):
+def path_is_clear(space: FreeSpace, path: Array, give_m: float) -> bool:
+    """Check every edge of a path."""
+    for i in range(len(path) - 1):  # noqa: SIM110
         if not edge_is_clear(space, path[i], path[i + 1], give_m):
-            return i
-    return -1
+            return False
+    return True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_description.arrays import Array, floats
-from so106_description.clearance import IK_MARGIN_M, Clearance
+from so106_description.clearance import IK_MARGIN_M, Clearance, violated_pair
 from so106_description.errors import Refusal
 from so106_description.figures import GRIPPER
 from so106_description.interface.checks import check_positions, joint_indices
@@ -25,6 +25,10 @@ class GoalSet(NamedTuple):
 
     def repeats(self, other: "GoalSet") -> bool:
         return self.opening == other.opening and np.array_equal(self.poses, other.poses)
+
+    def openings(self, present: float) -> set[float]:
+        """The gripper's openings [m] that the goal needs room for."""
+        return {present, present if self.opening is None else self.opening}
 
 
 def joint_goal(
@@ -73,11 +77,11 @@ def pose_goal(kinematics: Kinematics, pose: Array, view: ControllerView) -> Goal
 def clear_poses(goal: GoalSet, clearance: Clearance, opening: float, start: Array) -> Array:
     """Return the goal's poses that have room, nearest first. One that IK may reach has room."""
     order = np.linalg.norm(goal.poses - start, axis=1).argsort()
-    openings = {opening, opening if goal.opening is None else goal.opening}
+    margins = np.full(clearance.pair_count, IK_MARGIN_M - 1e-4)
 
     def has_room(q: Array) -> bool:
-        least = min(min(clearance.distances(q, gap, 2 * IK_MARGIN_M)) for gap in openings)
-        return least >= IK_MARGIN_M - 1e-4
+        gaps = goal.openings(opening)
+        return all(violated_pair(clearance.packed, floats(q), gap, margins) < 0 for gap in gaps)
 
     return goal.poses[[i for i in order if has_room(goal.poses[i])]]
 
@@ -86,7 +90,7 @@ def why_not_clear(goal: GoalSet, clearance: Clearance, opening: float) -> str:
     """Say why `clear_poses` found none."""
     if goal.reason:
         return goal.reason
-    openings = {opening, opening if goal.opening is None else goal.opening}
+    openings = goal.openings(opening)
     gap_m, pair = max(min(clearance.nearest(q, gap) for gap in openings) for q in goal.poses)
     folds = f" on all {len(goal.poses)} folds; at best" if len(goal.poses) > 1 else ":"
     if gap_m <= 0:

@@ -7,6 +7,7 @@ from so106_description.compiled import kernel
 from so106_planner.free_space import SLACK_M, FreeSpace, edge_is_clear
 from so106_planner.rollout import (
     FORBIDDEN,
+    Rollouts,
     bend,
     follow,
     plan_is_clear,
@@ -24,28 +25,17 @@ _REACH_EDGES = 64
 
 
 @kernel
-def _try_knots(
-    space: FreeSpace,
-    route: Array,
-    limits: Array,
-    history: Array,
-    base: Array,
-    knots: Array,
-    caution: float,
-    until: float,
-) -> tuple[Array, Array]:
+def _try_knots(rollouts: Rollouts, base: Array, knots: Array, until: float) -> tuple[Array, Array]:
     """Roll out each sample of knots. Returns their waypoints, and rows of cost and last edge."""
-    waypoints = np.empty((len(knots), len(base), 6))
+    waypoints = np.empty((len(knots), len(base), base.shape[1]))
     results = np.full((len(knots), 2), 1e9)
     elites = np.full(_ELITES, 1e9)
     for i in range(len(knots)):
-        if space.work[0] >= until:
+        if rollouts.space.work[0] >= until:
             break
-        bend(base, knots[i], history[-1], limits, waypoints[i])
+        bend(base, knots[i], rollouts.history[-1], rollouts.limits, waypoints[i])
         worst = elites.argmax()
-        cost, edge = rollout_cost(
-            space, route, limits, history, waypoints[i], caution, elites[worst]
-        )
+        cost, edge = rollout_cost(rollouts, waypoints[i], elites[worst])
         results[i, 0], results[i, 1] = cost, edge
         elites[worst] = min(elites[worst], cost)
     return waypoints, results
@@ -54,26 +44,16 @@ def _try_knots(
 class SamplingMpc:
     """Chooses the next waypoints for a plan.
 
-    Rollouts are priced in the `expected` space, in which moving obstacles also fill the room that
+    Rollouts are priced in their own space, in which moving obstacles also fill the room that
     they are about to take, and proved clear in the `actual` one. With `guided`, a plan must end
     within a straight, clear move of the route, so that its cost-to-go is a true one.
     """
 
     def __init__(
-        self,
-        plan: Plan,
-        route: Array,
-        expected: FreeSpace,
-        actual: FreeSpace,
-        limits: Array,
-        steps: int,
-        caution: float,
-        *,
-        guided: bool,
+        self, plan: Plan, rollouts: Rollouts, actual: FreeSpace, steps: int, *, guided: bool
     ) -> None:
-        self._history, self._route, self._limits = plan.history, route, limits
-        self._expected, self._actual = expected, actual
-        self._steps, self._caution, self._guided = steps, caution, guided
+        self._expected, self._route, self._limits, self._history, _ = self._rollouts = rollouts
+        self._actual, self._steps, self._guided = actual, steps, guided
         self._last = plan.waypoints[np.arange(steps).clip(max=len(plan.waypoints) - 1)]
         self._kept = min(len(plan.waypoints), steps)
 
@@ -81,7 +61,7 @@ class SamplingMpc:
         """Return the cheapest waypoints that prove clear, or None. `budget` bounds the sampling."""
         options, cost, base = [], 1e9, self._last
         for waypoints in self._seeds():
-            price, edge = self._price(waypoints, cost)
+            price, edge = rollout_cost(self._rollouts, waypoints, cost)
             options.append((price, edge, waypoints))
             if price < cost:
                 cost, base = price, waypoints
@@ -92,17 +72,6 @@ class SamplingMpc:
             if self._passes(cost, edge, waypoints):
                 return waypoints
         return None
-
-    def _price(self, waypoints: Array, bound: float) -> tuple[float, int]:
-        return rollout_cost(
-            self._expected,
-            self._route,
-            self._limits,
-            self._history,
-            waypoints,
-            self._caution,
-            bound,
-        )
 
     def _walk(self, vertices: Array, pace: float, keep: int = 0) -> Array:
         """Keep this many of the last plan's waypoints, then walk through the vertices."""
@@ -140,27 +109,18 @@ class SamplingMpc:
         leg = self._limits[SPEED] * self._steps * STEP_S / _KNOTS  # Top speed, knot to knot.
         standing = self._history[-1] - base[np.ceil(shares * self._steps).astype(int) - 1]
         onward = self._walk(self._ahead_of(self._history[-1], 4), 1.0)[-1] - self._history[-1]
-        mean, spread = np.zeros((_KNOTS, 6)), np.tile(0.3 * leg, (_KNOTS, 1))
+        mean, spread = np.zeros_like(standing), np.tile(0.3 * leg, (_KNOTS, 1))
         found = []
         for _ in range(_ROUNDS):
             # Samples come in all sizes, as a rollout may need a nudge or a swerve.
-            noise = random.standard_normal((_SAMPLES, _KNOTS, 6)).cumsum(axis=1)
+            noise = random.standard_normal((_SAMPLES, *mean.shape)).cumsum(axis=1)
             sizes = 2.0 ** random.uniform(-4, 0, (_SAMPLES, 1, 1))
             knots = mean + spread * sizes * noise
             # Wide samples wander from where the arm is. Half are detours that end on the route.
             wander = 0.5 * leg * noise[:_WIDE_SAMPLES]
             wander[::2] += shares[:, None] * (onward - wander[::2, -1:])
             knots[:_WIDE_SAMPLES] = standing + wander
-            waypoints, results = _try_knots(
-                self._expected,
-                self._route,
-                self._limits,
-                self._history,
-                base,
-                knots,
-                self._caution,
-                until,
-            )
+            waypoints, results = _try_knots(self._rollouts, base, knots, until)
             elites = [i for i in results[:, 0].argsort()[:_ELITES] if results[i, 0] < 1e9]
             if not elites:
                 break

@@ -86,11 +86,9 @@ def generate(figures: Figures, seed: int) -> Iterator[Problem]:
 
     def pose_in(region: Region, clearance: Clearance) -> Array:
         while True:
-            q = floats(random.uniform(_LOW, _HIGH))
+            q = floats(random.uniform(_LOW[: figures.dof], _HIGH[: figures.dof]))
             tool = forward(chain, q)[0][:3, 3]
-            if all(
-                low <= x <= high for low, x, high in zip(region[0], tool, region[1], strict=True)
-            ):
+            if (tool.clip(*region) == tool).all():
                 world, own = clearance.distances(q, cutoff=0.02)
                 if world >= WORLD_CLEARANCE_M and own >= SELF_CLEARANCE_M:
                     return q

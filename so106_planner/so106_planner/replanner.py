@@ -11,15 +11,15 @@ from so106_planner.free_space import (
     HERE,
     SLACK_M,
     FreeSpace,
+    assess,
     make_space,
-    proximity_and_depth,
     set_funnel,
 )
 from so106_planner.goals import GoalSet, clear_poses, why_not_clear
 from so106_planner.guide import Guide, as_route
 from so106_planner.mpc import SamplingMpc
 from so106_planner.progress import GIVE_UP_S, WAIT_FOR_MOVERS_S, ProgressMonitor
-from so106_planner.rollout import plan_is_clear, project
+from so106_planner.rollout import Rollouts, plan_is_clear, project
 from so106_planner.spline import SPEED, STEP_S, Plan
 from so106_planner.world import World
 
@@ -69,9 +69,8 @@ class Replanner:
 
     def arrived(self, plan: Plan) -> bool:
         """Whether the plan is at rest on the goal."""
-        return plan.at_rest and bool(
-            (np.abs(self._poses - plan.waypoints[-1]).max(axis=1) < 1e-6).any()
-        )
+        gaps = np.abs(self._poses - plan.waypoints[-1]).max(axis=1)
+        return plan.at_rest and bool((gaps < 1e-6).any())
 
     def replan(self, plan: Plan, world: World, opening: float, limits: Array, now_s: float) -> bool:
         """Choose the plan's waypoints. Returns False if even braking is no longer clear."""
@@ -116,11 +115,7 @@ class Replanner:
         for _ in range(2):  # A path that the scene has just blocked is replaced at once.
             if self._guide is None:
                 # A moving arm will stop at its newest waypoint, unless that is out of bounds.
-                start = (
-                    waypoint.copy()
-                    if proximity_and_depth(self._actual, waypoint, 0.0)[1] <= 0
-                    else here
-                )
+                start = waypoint.copy() if assess(self._actual, waypoint, 0.0)[1] <= 0 else here
                 if self._scene_s != now_s or np.abs(start - here).max() > 1e-9 or self._tight:
                     self._make_spaces(world, self._actual.opening, start)
                 self._guide = Guide(self._guide_space, self._poses, limits, _SEARCH_WORK / 2)
@@ -165,9 +160,8 @@ class Replanner:
             progress.note_stall(here)
             self._guide = None
         if progress.hopeless:
-            return (
-                f"the arm cannot follow any path, near {world.actual.nearest(here, opening).pair}"
-            )
+            pair = world.actual.nearest(here, opening).pair
+            return f"the arm cannot follow any path, near {pair}"
         return ""
 
     def _steer(self, plan: Plan, here: Array, limits: Array, now_s: float) -> bool:
@@ -177,16 +171,11 @@ class Replanner:
             set_funnel(self._actual, HERE, here, SLACK_M)
             set_funnel(self._expected, HERE, here, SLACK_M)
             guided = self.route is not None and self._settings.guide
-            mpc = SamplingMpc(
-                plan,
-                as_route(stop) if self.route is None else self.route,
-                self._expected,
-                self._actual,
-                limits,
-                round(self._settings.horizon_s / STEP_S),
-                _CAUTION if dodging else _CAUTION / 4**self._progress.stalls_here,
-                guided=guided,
-            )
+            route = as_route(stop) if self.route is None else self.route
+            caution = _CAUTION if dodging else _CAUTION / 4**self._progress.stalls_here
+            rollouts = Rollouts(self._expected, route, limits, plan.history, caution)
+            steps = round(self._settings.horizon_s / STEP_S)
+            mpc = SamplingMpc(plan, rollouts, self._actual, steps, guided=guided)
             spare = self._until - self.work[0]
             budget = min(spare, _SAMPLING_WORK) if self._settings.guide else spare
             if guided and now_s == self._found_s and not dodging:

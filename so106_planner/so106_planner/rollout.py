@@ -1,10 +1,11 @@
 """Compiled rollouts: making a list of waypoints, pricing it, and proving it clear.
 
-`limits` is 5 × 6, with the rows named below. `route` is the guide: six joint angles at each vertex,
-then the length from there to its end.
+`limits` comes from `plan_limits`. `route` is the guide: the joint angles at each vertex, then the
+length from there to its end.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +15,14 @@ from so106_planner.free_space import (
     BRAKE_GIVE_M,
     SLACK_M,
     FreeSpace,
+    assess,
     blend,
     curve_is_clear,
     distance,
-    proximity_and_depth,
 )
 from so106_planner.spline import ACCELERATION, JERK, LOWER, SPEED, STEP_S, UPPER, control_points
 
-REMAINING = 6
+REMAINING = -1
 FORBIDDEN = 100.0  # A rollout that costs this much breaks a limit or a margin.
 
 _LIMIT_SHARE = 0.85
@@ -33,13 +34,23 @@ _SMOOTHNESS_WEIGHT = 0.02
 _LENGTH_WEIGHT = 0.5
 
 
+class Rollouts(NamedTuple):
+    """What all the rollouts of one replan share."""
+
+    space: FreeSpace
+    route: Array
+    limits: Array
+    history: Array  # `Plan.history`
+    caution: float  # The weight of the proximity cost.
+
+
 @kernel(fastmath=True)
 def _step_toward(waypoint: Array, target: Array, limits: Array, share: float, out: Array) -> float:
     """Move straight at the target for this share of a step. Returns the share left over."""
     needed = 1e-12
-    for joint in range(6):
+    for joint in range(len(out)):
         needed = max(needed, abs(target[joint] - waypoint[joint]) / (limits[SPEED, joint] * STEP_S))
-    blend(waypoint, target, min(share / needed, 1.0), out)
+    blend(waypoint, target, min(share / needed, 1.0), len(out), out)
     return max(share - needed, 0.0)
 
 
@@ -49,15 +60,15 @@ def project(route: Array, q: Array, first: int, count: int) -> tuple[int, float,
 
     Returns the edge, the share of it that lies behind, and the cost-to-go from q [rad].
     """
-    edge, behind, least = first, 0.0, distance(route[first], q) ** 2
+    edge, behind, least = first, 0.0, distance(route[first], q, len(q)) ** 2
     for i in range(first, min(first + count, len(route) - 1)):
         along = length = 0.0
-        for joint in range(6):
+        for joint in range(len(q)):
             step = route[i + 1, joint] - route[i, joint]
             along += step * (q[joint] - route[i, joint])
             length += step * step
         share, squared = min(max(along / (length + 1e-18), 0.0), 1.0), 0.0
-        for joint in range(6):
+        for joint in range(len(q)):
             squared += ((1 - share) * route[i, joint] + share * route[i + 1, joint] - q[joint]) ** 2
         if squared < least + 1e-15:
             edge, behind, least = i, share, squared
@@ -85,11 +96,11 @@ def bend(base: Array, knots: Array, origin: Array, limits: Array, waypoints: Arr
 
     They are then held to the joint limits and the top speed.
     """
-    target = np.empty(6)
+    target = np.empty(len(origin))
     for i in range(len(waypoints)):
         place = (i + 1) / len(waypoints) * len(knots)
         knot = min(int(place), len(knots) - 1)
-        for joint in range(6):
+        for joint in range(len(origin)):
             before = knots[knot - 1, joint] if knot else 0.0
             bent = base[i, joint] + before + (place - knot) * (knots[knot, joint] - before)
             target[joint] = min(max(bent, limits[LOWER, joint]), limits[UPPER, joint])
@@ -100,7 +111,7 @@ def bend(base: Array, knots: Array, origin: Array, limits: Array, waypoints: Arr
 def _braked(controls: Array, i: int, limits: Array, out: Array) -> None:
     """Fill `out` with about where the controller's guard reckons that it could stop from step i."""
     lead_s = 0.0
-    for joint in range(6):
+    for joint in range(len(out)):
         velocity = (controls[i + 1, joint] - controls[i - 1, joint]) / (2 * STEP_S)
         change = controls[i + 1, joint] - 2 * controls[i, joint] + controls[i - 1, joint]
         most, jerk = limits[ACCELERATION, joint], limits[JERK, joint]
@@ -109,7 +120,7 @@ def _braked(controls: Array, i: int, limits: Array, out: Array) -> None:
         gaining = max(math.copysign(1.0, velocity) * change / STEP_S**2, 0.0)
         lead_s = max(lead_s, (speed / peak + peak / jerk) / 2 + 1.5 * gaining / jerk)
         out[joint] = velocity
-    for joint in range(6):
+    for joint in range(len(out)):
         out[joint] = controls[i, joint] + lead_s * out[joint]
 
 
@@ -118,8 +129,8 @@ def _motion_cost(controls: Array, limits: Array) -> float:
     """The price of length and roughness, and FORBIDDEN on top if a limit is broken."""
     length = roughness = excess = 0.0
     for i in range(3, len(controls)):
-        length += distance(controls[i], controls[i - 1])
-        for joint in range(6):
+        length += distance(controls[i], controls[i - 1], controls.shape[1])
+        for joint in range(controls.shape[1]):
             a, b, c = controls[i, joint], controls[i - 1, joint], controls[i - 2, joint]
             acceleration = abs(a - 2 * b + c) / STEP_S**2
             jerk = abs(a - 3 * b + 3 * c - controls[i - 3, joint]) / STEP_S**3
@@ -132,20 +143,13 @@ def _motion_cost(controls: Array, limits: Array) -> float:
 
 
 @kernel(fastmath=True)
-def rollout_cost(
-    space: FreeSpace,
-    route: Array,
-    limits: Array,
-    history: Array,
-    waypoints: Array,
-    caution: float,
-    bound: float,
-) -> tuple[float, int]:
+def rollout_cost(rollouts: Rollouts, waypoints: Array, bound: float) -> tuple[float, int]:
     """Price a list of waypoints; once past `bound`, give up. Also returns the edge that it ends by.
 
     The price is the cost-to-go along the way and at the end, plus length, roughness and `caution`
     times the proximity cost. Clearance is only sampled here: `plan_is_clear` is the proof.
     """
+    space, route, limits, history, caution = rollouts
     controls = control_points(history, waypoints)
     cost = _motion_cost(controls, limits)
     space.work[0] += 15 * len(controls)
@@ -154,15 +158,15 @@ def rollout_cost(
         edge, _, to_go = project(route, waypoints[i], max(edge - 1, 0), _WINDOW)
         cost += to_go / math.ceil(len(waypoints) / _STRIDE)
     cost += _END_WEIGHT * to_go
-    stop = np.empty(6)
+    stop = np.empty(space.dof)
     for i in range(len(controls) - 2, 2, -_STRIDE):
         if cost >= bound:
             break
-        proximity, depth = proximity_and_depth(space, controls[i], SLACK_M)
-        step = distance(controls[i], controls[i - 1])
+        proximity, depth = assess(space, controls[i], SLACK_M)
+        step = distance(controls[i], controls[i - 1], space.dof)
         if step > 1e-3:
             _braked(controls, i, limits, stop)
-            depth = max(depth, proximity_and_depth(space, stop, BRAKE_GIVE_M)[1])
+            depth = max(depth, assess(space, stop, BRAKE_GIVE_M)[1])
         # The faster the arm goes, the further it strays.
         cost += caution * proximity * (0.5 + (step / STEP_S) ** 2) * _STRIDE * STEP_S
         if depth > 0.0:
@@ -179,18 +183,15 @@ def plan_is_clear(
     A `strict` check keeps the full margin, and leaves the controller's guard room to brake.
     """
     controls = control_points(history, waypoints)
-    stop = np.empty(6)
+    stop = np.empty(space.dof)
     for i in range(len(controls) - 3):
-        if (
-            i
-            and distance(controls[i], controls[i + 3]) + distance(controls[i + 1], controls[i + 2])
-            < 1e-12
-        ):
+        span = distance(controls[i], controls[i + 3], space.dof)
+        if i and span + distance(controls[i + 1], controls[i + 2], space.dof) < 1e-12:
             continue
         if not curve_is_clear(space, controls[i : i + 4], SLACK_M if strict else BRAKE_GIVE_M):
             return False
         if strict and i >= 2:
             _braked(controls, i + 2, limits, stop)
-            if proximity_and_depth(space, stop, BRAKE_GIVE_M)[1] > 0.0:
+            if assess(space, stop, BRAKE_GIVE_M)[1] > 0.0:
                 return False
     return True

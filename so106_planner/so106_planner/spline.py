@@ -45,19 +45,15 @@ def plan_limits(schema: ActionSchema, start: Array) -> Array:
 @kernel(fastmath=True)
 def control_points(history: Array, waypoints: Array) -> Array:
     """Return the control points. `history` alone gives the first three; the last are at rest."""
-    known = len(history)
-    controls = np.zeros((known + len(waypoints) + 2, 6))
+    known, dof = history.shape
+    controls = np.zeros((known + len(waypoints) + 2, dof))
     for i in range(len(controls)):
         for tap in range(_TAPS):
-            k = i + tap
-            if k < known:
-                for joint in range(6):
-                    controls[i, joint] += _WEIGHTS[tap] * history[k, joint]
-            else:
-                for joint in range(6):
-                    controls[i, joint] += (
-                        _WEIGHTS[tap] * waypoints[min(k - known, len(waypoints) - 1), joint]
-                    )
+            k, weight = i + tap, _WEIGHTS[tap]
+            ahead = min(k - known, len(waypoints) - 1)
+            for joint in range(dof):
+                value = history[k, joint] if k < known else waypoints[ahead, joint]
+                controls[i, joint] += weight * value
     return controls
 
 

@@ -21,12 +21,12 @@ def warm_up(figures: Figures, kinematics: Kinematics) -> None:
     pose[0, 3] += 10.0
     kinematics.solve(pose, home)
 
-    limits = floats([figures.lower[:6], figures.upper[:6], *np.outer([1, 10, 100], np.ones(6))])
-    swing = floats([1.5, 0, 0, 0, 0, 0])
-    world, plan = World(figures), Plan(0.0, home - swing, np.zeros(6), limits[:2])
-    replanner = Replanner(
-        GoalSet("joint", floats([home + swing])), PlannerSettings(), np.random.default_rng(0), 0
-    )
+    rates = np.outer([1, 10, 100], np.ones(figures.dof))
+    limits = floats([figures.lower[: figures.dof], figures.upper[: figures.dof], *rates])
+    swing = 1.5 * np.eye(figures.dof)[0]
+    world, plan = World(figures), Plan(0.0, home - swing, np.zeros_like(home), limits[:2])
+    goal = GoalSet("joint", floats([home + swing]))
+    replanner = Replanner(goal, PlannerSettings(), np.random.default_rng(0), 0)
     for step in range(8):
         now_s = step * STEP_S
         world.observe([Obstacle("ball", "sphere", (0.03,), (x, y, z + 0.1 * now_s))], now_s)

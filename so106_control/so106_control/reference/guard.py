@@ -5,9 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from so106_control.reference.braking import plan_brake, sample_brake
-from so106_description import clearance_packing as layout
 from so106_description.arrays import Array
-from so106_description.clearance import GUARD_MARGIN_M, Clearance, pair_distances, pair_sweep
+from so106_description.clearance import (
+    GUARD_MARGIN_M,
+    Clearance,
+    pair_distances,
+    pair_sweep,
+    relax_margins,
+)
 from so106_description.compiled import kernel
 from so106_description.figures import Figures
 from so106_description.scene import Obstacle
@@ -24,20 +29,20 @@ def _first_conflict(
 
     A pair that is under the margin already may stay as it is, or move apart.
     """
-    floors, distances = np.empty(pairs), np.empty(pairs)
-    pair_distances(packed, now[0], opening, GUARD_MARGIN_M, floors)
+    margins, distances = np.full(pairs, GUARD_MARGIN_M), np.empty(pairs)
+    relax_margins(packed, now[0], opening, 0.0, margins)
     end = block[len(block) - 1]
     profiles, duration = plan_brake(end, limits)
-    state, still, speeds = np.empty((3, 6)), np.zeros(6), np.empty(6)
+    state, still, speeds = np.empty(end.shape), np.zeros(len(profiles)), np.empty(len(profiles))
     t = 0.0
     while True:
         sample_brake(end, profiles, t, state)
         pair_distances(packed, state[0], opening, _CUTOFF_M, distances)
-        for i in range(6):  # The highest speed from here on.
+        for i in range(len(speeds)):  # The highest speed from here on.
             speeds[i] = abs(state[1, i]) + state[2, i] ** 2 / (2 * abs(profiles[i, 3]) + 1e-9)
         step = 1e9
         for pair in range(first, pairs):
-            room = distances[pair] - floors[pair]
+            room = distances[pair] - margins[pair]
             if room < -1e-8:
                 return pair
             step = min(step, (room + 2 * _DIP_M) / (pair_sweep(packed, pair, still, speeds) + 1e-9))
@@ -61,15 +66,9 @@ class CollisionGuard:
     def first_pair(self) -> int:
         return 0 if self.world else self.clearance.world_pair_count
 
-    def name(self, pair: int) -> str:
-        """What a pair of the clearance check guards against."""
-        packed = self.clearance.packed
-        other = packed[layout.FIRST_BOX + int(packed[layout.COUNTS, 0]) + pair, layout.OTHER]
-        return {layout.TABLE: "table", layout.OBSTACLES: "obstacle"}.get(int(other), "self")
-
     def conflict(self, now: Array, block: Array, limits: Array) -> str:
         """Return `table`, `obstacle` or `self` if the block is unsafe, else an empty string."""
         clearance = self.clearance
         packed, pairs = clearance.packed, clearance.pair_count
         pair = _first_conflict(packed, now, block, limits, self.opening_m, self.first_pair, pairs)
-        return "" if pair < 0 else self.name(pair)
+        return "" if pair < 0 else clearance.kind(pair)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
-
 import numpy as np
 
 from so106_control.reference.limits import JERK, VELOCITY
 from so106_control.reference.motion import Goal, Line, Motion
 from so106_description.arrays import Array
+from so106_description.stream import TargetHistory
 
-_LONGEST_PERIOD_S = 0.3  # Positions further apart are separate goals.
 _WINDOW_S = 0.06  # Speed is taken over this long, so that jitter in arrival matters little.
 OVERSHOOT_RAD = 0.028  # How far past its last position a stream that stops dead may carry.
 
@@ -42,7 +40,7 @@ class PositionReader:
 
     def __init__(self, overshoot: float) -> None:
         self._overshoot = overshoot
-        self._recent: deque[tuple[float, Array]] = deque(maxlen=128)
+        self._recent = TargetHistory()
 
     def forget(self) -> None:
         self._recent.clear()
@@ -52,22 +50,19 @@ class PositionReader:
     ) -> Motion:
         """Take one more position, and return the motion that follows from it."""
         recent = self._recent
-        if recent and not 0.0 <= stamp_s - recent[-1][0] <= _LONGEST_PERIOD_S:
-            recent.clear()
-        repeated = bool(recent) and np.array_equal(target, recent[-1][1])
-        recent.append((stamp_s, target))
-        while len(recent) > 3 and stamp_s - recent[1][0] >= _WINDOW_S:
-            recent.popleft()
-        span_s = stamp_s - recent[0][0]
-        if len(recent) < 3 or span_s < _WINDOW_S / 3 or repeated:
+        recent.add(stamp_s, target)
+        last = len(recent) - 1
+        first = max(min(recent.before(last, _WINDOW_S), last - 2), 0)
+        span_s = stamp_s - recent[first][0]
+        if last < 2 or span_s < _WINDOW_S / 3 or np.array_equal(target, recent[-2][1]):
             return Goal(now_s, state, limits, target)
-        velocity = (target - recent[0][1]) / span_s
+        velocity = recent.velocity(first, last)
         speed = np.abs(velocity)
         if (speed > limits[VELOCITY]).any():  # A step, or a stream too fast to follow.
             return Goal(now_s, state, limits, target)
 
         # Trail the stream by just enough to stop within the overshoot if no more comes.
-        period_s = span_s / (len(recent) - 1)
+        period_s = span_s / (last - first)
         needs_s = 0.7 * period_s + np.sqrt(speed / limits[JERK]) - self._overshoot / (speed + 1e-9)
         lag_s = max(float(needs_s.max()), 0.0)
         overdue_s = now_s + 1.5 * period_s + 0.01

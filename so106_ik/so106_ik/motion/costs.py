@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from so106_description.arrays import Array
 from so106_description.errors import Refusal
+from so106_description.figures import TWIST_SIZE
 from so106_ik.poses import METRES_PER_RAD, advance, difference, gaps, numbers
 
 POSITION_COST = 1.0  # 1/m
@@ -47,7 +48,7 @@ class Costs:
         """Return the pose nearest `pose` that meets `target` on the axes that count."""
         if self.full:
             return target
-        rotation, counts, step = pose[:3, :3], self.weights > 0.0, np.empty(6)
+        rotation, counts, step = pose[:3, :3], self.weights > 0.0, np.empty(TWIST_SIZE)
         difference(pose, target, step)
         step = ((step.reshape(2, 3) @ rotation * counts.reshape(2, 3)) @ rotation.T).ravel()
         if counts[3:].sum() == 2:  # The free axis must point the target's way: the least swing.

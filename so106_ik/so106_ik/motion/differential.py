@@ -14,7 +14,7 @@ import numpy as np
 from so106_description.arrays import Array, floats
 from so106_description.clearance import GUARD_MARGIN_M, IK_MARGIN_M, pair_distances
 from so106_description.compiled import kernel
-from so106_description.figures import TOOL_FRAME
+from so106_description.figures import TOOL_FRAME, TWIST_SIZE
 from so106_description.mjcf import build_mjcf
 from so106_ik.folds import BACK, DOWN, FLIPPED, fold_depths
 from so106_ik.geometry import BEND_AT_ZERO, SIGN
@@ -59,9 +59,9 @@ def _limit_rows(
     here, moved, nudged = np.empty(pairs), np.empty(pairs), q.copy()
     pair_distances(packed, q, opening, _WATCHED_M, here)
     ahead = side * fold_depths(geometry, q)[0]
-    out[0, 6] = max(ahead - _FOLD_MARGINS[0], 0.0)
+    out[0, -1] = max(ahead - _FOLD_MARGINS[0], 0.0)
     count = 1
-    for j in range(6):
+    for j in range(len(q)):
         nudged[j] += 1e-4
         pair_distances(packed, nudged, opening, 2.0 * _WATCHED_M, moved)
         out[0, j] = (ahead - side * fold_depths(geometry, nudged)[0]) / 1e-4
@@ -71,7 +71,7 @@ def _limit_rows(
                 out[count, j] = (here[pair] - moved[pair]) / 1e-4
                 # Ease back out to the margin. From well inside it, only refuse to go deeper.
                 least = -2e-4 if here[pair] > GUARD_MARGIN_M else 0.0
-                out[count, 6] = max(here[pair] - _KEPT_M, least)
+                out[count, -1] = max(here[pair] - _KEPT_M, least)
                 count += 1
     return count
 
@@ -90,17 +90,10 @@ class ClearanceLimit(mink.Limit):
     def compute_qp_inequalities(self, configuration: Any, dt: float) -> mink.Constraint:
         constraints, clearance = self._constraints, self._constraints.clearance
         first = 0 if constraints.avoids_world else clearance.world_pair_count
-        rows = np.empty((clearance.pair_count + 1, 7))
-        count = _limit_rows(
-            clearance.packed,
-            constraints.geometry,
-            configuration.q,
-            constraints.opening_m,
-            first,
-            self.shoulder_side,
-            rows,
-        )
-        return mink.Constraint(G=rows[:count, :6], h=rows[:count, 6])
+        rows = np.empty((clearance.pair_count + 1, constraints.figures.dof + 1))
+        arm = clearance.packed, constraints.geometry, configuration.q, constraints.opening_m
+        count = _limit_rows(*arm, first, self.shoulder_side, rows)
+        return mink.Constraint(G=rows[:count, :-1], h=rows[:count, -1])
 
 
 class DifferentialIk:
@@ -144,7 +137,7 @@ class DifferentialIk:
 
     def gap(self, q: Array, target: Array) -> tuple[float, bool]:
         """Return the weighted gap to `target` [m], and whether it counts as met."""
-        pose, step = self._constraints.pose(q), np.empty(6)
+        pose, step = self._constraints.pose(q), np.empty(TWIST_SIZE)
         met = is_met(*difference(pose, self.costs.relax(target, pose), step))
         weighted = (step.reshape(2, 3) @ pose[:3, :3]).ravel() * self.costs.weights
         return math.sqrt(weighted @ weighted), met

@@ -7,12 +7,12 @@ import numpy as np
 
 from so106_description.arrays import Array, floats
 from so106_description.chain import forward
+from so106_description.figures import TWIST_SIZE
 from so106_description.interface.commands import COMMAND_TIMEOUT_S
-from so106_ik.motion.constraints import Constraints, JointPath
+from so106_ik.motion.constraints import COMPLETE, FULL, KNOT_S, Constraints, JointPath
 from so106_ik.motion.differential import MAX_STEPS, DifferentialIk
 from so106_ik.motion.follower import MAX_GAIN, Follower, Shortfall
-from so106_ik.motion.paths import COMPLETE, FULL, KNOT_S
-from so106_ik.motion.timing import SPEED, STEADY, STEP_S
+from so106_ik.motion.timing import SPEED, STEP_S
 from so106_ik.motion.trajectory import Trajectory
 from so106_ik.poses import METRES_PER_RAD, advance, difference, gaps, interpolate
 
@@ -76,7 +76,7 @@ class TwistFollower(PathFollower):
         super().__init__(constraints, trajectory, solver)
         self.target = constraints.pose(self.start(now_s))
         self.expiry_s = -math.inf
-        self._twist, self._in_tool = np.zeros(6), False
+        self._twist, self._in_tool = np.zeros(TWIST_SIZE), False
         self._planned_s = -math.inf
 
     def set_twist(self, twist: Array, in_tool: bool, now_s: float) -> None:
@@ -98,12 +98,11 @@ class TwistFollower(PathFollower):
             trajectory.brake(now_s)
             return
         position, velocity = trajectory.state(now_s)
-        pose, jacobian = forward(self.constraints.clearance.packed, self.constraints.clip(position))
+        pose, jacobian = forward(self.constraints.chain, self.constraints.clip(position))
         self._advance_target(pose)
         # Far enough to keep going until the twist expires, and then to brake on the same line.
-        braking_s = float((np.abs(velocity) / trajectory.limits[STEADY]).max())
         stretch = max(_size(jacobian @ velocity) / size, 1.0)
-        span_s = COMMAND_TIMEOUT_S + 0.1 + 0.6 * braking_s
+        span_s = COMMAND_TIMEOUT_S + 0.1 + 0.6 * trajectory.braking_s(velocity)
         first = round(_JOIN_S / KNOT_S)
         poses = np.empty((math.ceil(span_s / KNOT_S) + 1, 4, 4))
         self._integrate(stretch * KNOT_S, poses)
@@ -136,7 +135,7 @@ class TwistFollower(PathFollower):
 
     def _advance_target(self, pose: Array) -> None:
         """Move `target` along the twist to where the arm has got, and keep it close to the arm."""
-        step, pair = np.empty(6), np.empty((2, 4, 4))
+        step, pair = np.empty(TWIST_SIZE), np.empty((2, 4, 4))
         weighted = self._twist * self.solver.costs.weights**2
         if (norm := float(weighted @ self._twist)) > 1e-18:
             difference(self.target, pose, step)

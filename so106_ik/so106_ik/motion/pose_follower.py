@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 
 from so106_description.arrays import Array, floats
+from so106_description.chain import forward
+from so106_description.stream import MAX_PERIOD_S, TargetHistory
 from so106_ik.motion import routes
-from so106_ik.motion.constraints import Constraints, JointPath
+from so106_ik.motion.constraints import COMPLETE, FULL, Constraints, JointPath
 from so106_ik.motion.costs import is_met
 from so106_ik.motion.differential import DifferentialIk
-from so106_ik.motion.extrapolation import MAX_PERIOD_S, GoalExtrapolator
 from so106_ik.motion.follower import MAX_GAIN, Follower, Shortfall
-from so106_ik.motion.paths import COMPLETE, FULL
-from so106_ik.motion.timing import STEADY
+from so106_ik.motion.timing import STEADY, STEP_S
 from so106_ik.motion.trajectory import HORIZON_S, Trajectory
 from so106_ik.poses import gaps, pose_from_vector
 
@@ -22,6 +22,9 @@ _TRAIL_RAD = 0.3  # An arm that trails a stream by more goes by the straight lin
 _SETTLE_S = 0.5  # A stream that rests this long on a pose it could not follow is a single target.
 _MAX_REFINEMENTS = 8
 _KEPT_TURN_RAD = 0.05
+_BASELINE_S = 0.03  # A stream's slopes over less time would mostly measure jitter.
+_AHEAD_S = 0.05  # How far past the newest target the arm heads before it gives up on the next.
+_OVERSHOOT_M, _OVERSHOOT_RAD = 0.025, 0.2  # The most that a stream's sudden end carries the tool.
 
 
 class PoseFollower(Follower):
@@ -44,7 +47,7 @@ class PoseFollower(Follower):
         self._refinements = 0  # The ticks that the solver may still spend on this target.
         self._corners: list[Array] = []  # What is left of a detour.
         self._searched = False  # A detour was looked for, and none was found.
-        self._extrapolator = GoalExtrapolator()
+        self._goals = TargetHistory()
         self._stamp_s: float | None = None  # Of a streamed target that has no goal yet.
         self._arrival_s = -math.inf
 
@@ -78,7 +81,7 @@ class PoseFollower(Follower):
     def restart(self) -> None:
         super().restart()
         self._goal, self._corners, self._searched = None, [], False
-        self._extrapolator.clear()
+        self._goals.clear()
 
     def plan(self, now_s: float) -> None:
         start, fresh = self.start(now_s), self._stamp_s is not None
@@ -97,11 +100,10 @@ class PoseFollower(Follower):
             goal = self._refine(self._goal) if self._refinements else self._goal
         self._goal, self.due_s = goal, math.inf
         if self._stamp_s is not None:
-            self._extrapolator.add(self._stamp_s, goal)
+            self._goals.add(self._stamp_s, goal)
             self._stamp_s = None
-        end = (
-            goal if self._track_goal(start, goal, now_s, fresh) else self._travel(goal, line, now_s)
-        )
+        tracking = self.streamed and self._track_goal(start, goal, now_s, fresh)
+        end = goal if tracking else self._travel(goal, line, now_s)
         distance_m, angle_rad = self.solver.costs.gaps(self.target, self.constraints.pose(end))
         if is_met(distance_m, angle_rad) or (self._refinements and not self.shortfall.cause):
             self.shortfall = Shortfall("", "", distance_m, angle_rad)
@@ -144,11 +146,8 @@ class PoseFollower(Follower):
         constraints, margins = self.constraints, self.constraints.margins(start)
         counts = self.solver.costs.weights[3:] > 0.0
         poses = self.target @ _free_turns(tuple(counts.tolist()))
-        answers = [
-            q
-            for pose in poses
-            if (q := constraints.answer(pose, nearest, constraints.folds)) is not None
-        ]
+        found = (constraints.answer(pose, nearest, constraints.folds) for pose in poses)
+        answers = [q for q in found if q is not None]
         for answer in sorted(answers, key=lambda q: float((q - nearest) @ (q - nearest))):
             if constraints.violation(answer, margins) < 0:
                 self._refinements = 0
@@ -158,9 +157,8 @@ class PoseFollower(Follower):
     def _next_goal(self, goal: Array) -> Array:
         """Return the goal for a stream's next target, which is never far from the last goal."""
         if self.solver.costs.full:
-            line = self.constraints.line(
-                goal, self.target, self.constraints.margins(goal), MAX_GAIN
-            )
+            margins = self.constraints.margins(goal)
+            line = self.constraints.line(goal, self.target, margins, MAX_GAIN)
             if line.stop == COMPLETE:
                 self._refinements = 0
                 return floats(line.knots[-1])
@@ -173,22 +171,37 @@ class PoseFollower(Follower):
 
     def _track_goal(self, start: Array, goal: Array, now_s: float, fresh: bool) -> bool:
         """Head for a stream's goal in joint space, if it is near enough for that to be straight."""
-        if not self.streamed:
-            return False
         trajectory = self.trajectory
         velocity = trajectory.state(now_s)[1]
         if not (np.abs(goal - start) < _TRAIL_RAD + velocity**2 / trajectory.limits[STEADY]).all():
             return False
-        forecast = None
-        if self.anticipates and fresh:
-            forecast = self._extrapolator.forecast(
-                self.constraints.clearance.packed, trajectory.limits[STEADY]
-            )
+        forecast = self._extrapolate() if self.anticipates and fresh else None
         moving = forecast is not None and trajectory.track(forecast, now_s)
         if moving or trajectory.track(goal[None], now_s):
             self.detouring, self._corners = False, []
             return True
         return False
+
+    def _extrapolate(self) -> Array | None:
+        """Return where to be at each STEP_S from now to keep up with a stream, ending on its goal.
+
+        Returns None unless the last two slopes agree, so that a step or noise is not carried on.
+        """
+        goals, new = self._goals, len(self._goals) - 1
+        middle = goals.before(new, _BASELINE_S)
+        if middle < 0 or (old := goals.before(middle, _BASELINE_S)) < 0:
+            return None
+        recent, earlier = goals.velocity(middle, new), goals.velocity(old, middle)
+        if recent @ earlier <= 0.0:
+            return None
+        velocity = recent * min(1.25 * float(recent @ earlier / (recent @ recent)), 1.0)
+        new_s, goal = goals[new]
+        tool = forward(self.constraints.chain, goal)[1] @ velocity
+        rate = max(math.hypot(*tool[:3]) / _OVERSHOOT_M, math.hypot(*tool[3:]) / _OVERSHOOT_RAD)
+        reach_s = min(_AHEAD_S, 1.0 / max(rate, 1e-9) - self.trajectory.braking_s(velocity) / 2)
+        period_s = (new_s - goals[old][0]) / (new - old)
+        ahead_s = reach_s + STEP_S * np.arange(-math.ceil(1.25 * period_s / STEP_S), 2)
+        return np.vstack([goal + ahead_s[:, None] * velocity, goal])
 
     def _travel(self, goal: Array, line: JointPath | None, now_s: float) -> Array:
         """Set off toward the goal. Return where the arm will stop."""
@@ -217,12 +230,8 @@ class PoseFollower(Follower):
             return line
         if np.abs(goal - start).max() < _NEAR_RAD and routes.is_direct(constraints, start, goal):
             return routes.joint_path(start, goal)
-        if (
-            not may_detour
-            or self._refinements
-            or self._searched
-            or constraints.is_obstacle(line.stop)
-        ):
+        may_search = may_detour and not self._refinements and not self._searched
+        if not may_search or constraints.is_obstacle(line.stop):
             return line
         self._corners = routes.detour(constraints, start, goal)
         self.detouring, self._searched = bool(self._corners), not self._corners

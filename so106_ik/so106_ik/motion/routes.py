@@ -7,8 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from so106_description.arrays import Array, floats
-from so106_ik.motion.constraints import Constraints, JointPath
-from so106_ik.motion.paths import COMPLETE
+from so106_ik.motion.constraints import COMPLETE, Constraints, JointPath
 
 _KNOT_RAD = 0.02
 _CORNERS = 160
@@ -79,19 +78,18 @@ def detour(constraints: Constraints, start: Array, goal: Array) -> list[Array]:
 
 def _corners(constraints: Constraints, start: Array, goal: Array) -> Array:
     """Return corners to try, the shortest way round first: toward home, and scattered."""
-    fractions, scatter = _pattern()
+    fractions, scatter = _pattern(len(start))
     between = start + fractions[:, :1] * (goal - start)
     home = np.tile(constraints.figures.poses["home"], (len(between), 1))
-    home[:, [0, 5]] = between[:, [0, 5]]
+    home[:, [0, -1]] = between[:, [0, -1]]
     corners = constraints.clip(between + fractions[:, 1:] * (home - between) + scatter)
     lengths = np.linalg.norm(corners - start, axis=1) + np.linalg.norm(corners - goal, axis=1)
     return floats(corners[lengths.argsort()])
 
 
 @cache
-def _pattern() -> tuple[Array, Array]:
+def _pattern(dof: int) -> tuple[Array, Array]:
     """A fixed scatter, so that the same request always takes the same way."""
     random = np.random.default_rng(0)
-    return random.uniform(size=(_CORNERS, 2)), random.normal(size=(_CORNERS, 6)) * random.uniform(
-        size=(_CORNERS, 1)
-    )
+    fractions, directions = random.uniform(size=(_CORNERS, 2)), random.normal(size=(_CORNERS, dof))
+    return fractions, directions * random.uniform(size=(_CORNERS, 1))

@@ -4,6 +4,8 @@
 from the present position and velocity; its output, the *raw* trajectory, has piecewise constant
 acceleration. `moving_average` smooths that over a window, which turns each step of acceleration
 into a ramp, keeps every other limit, and comes to rest in finite time.
+
+A row of `raw` is a time, the joints' positions and, from column `v` on, their velocities.
 """
 
 import math
@@ -31,7 +33,7 @@ _STILL_RAD = 1e-9
 def _share(vector: Array, limits: Array) -> float:
     """Return the largest share of its limit that any joint takes."""
     share = 1e-12
-    for j in range(6):
+    for j in range(len(limits)):
         share = max(share, abs(vector[j]) / limits[j])
     return share
 
@@ -45,10 +47,9 @@ def _curvature(knots: Array, arc: Array, i: int, limits: Array, bend: Array) -> 
     while after < len(knots) - 1 and arc[after] - arc[i] < _CHORD_RAD:
         after += 1
     behind, ahead = max(arc[i] - arc[before], _STILL_RAD), max(arc[after] - arc[i], _STILL_RAD)
-    for j in range(6):
-        bend[j] = (knots[after, j] - knots[i, j]) / ahead - (
-            knots[i, j] - knots[before, j]
-        ) / behind
+    for j in range(len(bend)):
+        arriving = (knots[i, j] - knots[before, j]) / behind
+        bend[j] = (knots[after, j] - knots[i, j]) / ahead - arriving
     return float(2.0 * _share(bend, limits) / (behind + ahead))
 
 
@@ -57,15 +58,15 @@ def _knot_speeds(
     knots: Array, due: Array, velocity: Array, limits: Array, catch_up: float, out: Array
 ) -> None:
     """Fill a row for each knot: arc length, speed, arrival time and the braking it allows."""
-    n = len(knots)
-    length, arc, tangent, bend = np.zeros(n), np.zeros(n), np.zeros((n, 6)), np.zeros(6)
+    n, dof = knots.shape
+    length, arc, tangent, bend = np.zeros(n), np.zeros(n), np.zeros((n, dof)), np.zeros(dof)
     nominal, curvature = np.full(n, np.inf), np.zeros(n)
     for i in range(n - 1):
-        for j in range(6):
+        for j in range(dof):
             length[i] += (knots[i + 1, j] - knots[i, j]) ** 2
         length[i] = math.sqrt(length[i])
         arc[i + 1] = arc[i] + length[i]
-        for j in range(6):
+        for j in range(dof):
             tangent[i, j] = (knots[i + 1, j] - knots[i, j]) / max(length[i], _STILL_RAD)
         out[i, 3] = 1.0 / max(_share(tangent[i], limits[STEADY]), 1e-3)
         if due[i + 1] > due[i]:
@@ -74,7 +75,7 @@ def _knot_speeds(
     out[n - 1, 1], out[n - 1, 3] = 0.0, out[n - 2, 3]
     for i in range(n - 2, 0, -1):
         curvature[i] = _curvature(knots, arc, i, limits[PEAK], bend)
-        for j in range(6):
+        for j in range(dof):
             bend[j] = tangent[i, j] - tangent[i - 1, j]
         speed = min(
             _SPEED_SHARE / _share(tangent[i], limits[SPEED]),
@@ -86,7 +87,7 @@ def _knot_speeds(
         out[i, 1] = min(speed, math.sqrt(out[i + 1, 1] ** 2 + 2.0 * spare * out[i, 3] * length[i]))
     # Forward: speed up toward that, or toward the speed that keeps the knots' due times.
     out[0, 0] = out[0, 1] = out[0, 2] = 0.0
-    for j in range(6):
+    for j in range(dof):
         out[0, 1] += velocity[j] * tangent[0, j]
     out[0, 1] = max(out[0, 1], 0.0)
     for i in range(n - 1):
@@ -118,17 +119,17 @@ def parameterise(
     """Time a path, and sample it every STEP_S. Returns the number of samples.
 
     Args:
-        knots: n × 6 [rad], with n > 1.
+        knots: Two or more rows of joint angles [rad].
         due: When each knot is wanted [s from now]. Equal times mean as soon as possible.
         velocity: The joints' velocity now [rad/s].
-        limits: 3 × 6, by the rows above. All joints slow down together for any one.
+        limits: By the rows above. All joints slow down together for any one.
         hurry: How much faster than their due times the knots may be passed, to catch up.
         until_s: Brake along the path from this time on.
-        out: Rows of six joint angles, then the due time of the place reached.
+        out: Rows of joint angles, then the due time of the place reached.
     """
     rows = np.empty((len(knots), 4))
     _knot_speeds(knots, due, velocity, limits, catch_up, rows)
-    last = len(knots) - 1
+    last, dof = len(knots) - 1, len(velocity)
     timed = i = 0
     arc, speed = 0.0, rows[0, 1]
     for k in range(len(out)):
@@ -154,9 +155,9 @@ def parameterise(
             arc, i = planned, timed
         length = rows[i + 1, 0] - rows[i, 0]
         fraction = (arc - rows[i, 0]) / length if length >= _STILL_RAD else x
-        for j in range(6):
+        for j in range(dof):
             out[k, j] = knots[i, j] + fraction * (knots[i + 1, j] - knots[i, j])
-        out[k, 6] = due[i] + fraction * (due[i + 1] - due[i])
+        out[k, dof] = due[i] + fraction * (due[i + 1] - due[i])
         if ended:
             return k + 1
     return len(out)
@@ -169,10 +170,10 @@ def raw_at(raw: Array, time_s: float, row: int, out: Array) -> int:
         row += 1
     t, after = time_s - raw[row, 0], min(row + 1, len(raw) - 1)
     x = max(t, 0.0) / (raw[after, 0] - raw[row, 0]) if after > row else 0.0
-    out[0] = time_s
-    for j in range(6):
-        out[7 + j] = raw[row, 7 + j] + x * (raw[after, 7 + j] - raw[row, 7 + j])
-        out[1 + j] = raw[row, 1 + j] + t * (raw[row, 7 + j] + out[7 + j]) / 2.0
+    out[0], v = time_s, len(out) // 2 + 1
+    for j in range(v - 1):
+        out[v + j] = raw[row, v + j] + x * (raw[after, v + j] - raw[row, v + j])
+        out[1 + j] = raw[row, 1 + j] + t * (raw[row, v + j] + out[v + j]) / 2.0
     return row
 
 
@@ -180,43 +181,42 @@ def raw_at(raw: Array, time_s: float, row: int, out: Array) -> int:
 def track(wanted: Array, limits: Array, agile: bool, window_s: float, raw: Array, now: int) -> int:
     """Follow `wanted` (a row every STEP_S) from `lead[now]` until at rest on its last row.
 
-    A row of `raw` is a time, six positions and six velocities. Gaps close along straight lines in
-    joint space. Unless `agile`, the acceleration stays steady and nothing overshoots. Returns the
-    number of rows then filled, or 0 if they ran out.
+    Gaps close along straight lines in joint space. Unless `agile`, the acceleration stays steady
+    and nothing overshoots. Returns the number of rows then filled, or 0 if they ran out.
     """
-    last = len(wanted) - 1
-    gap, change, earlier, later = np.empty(6), np.empty(6), np.empty(13), np.empty(13)
+    last, dof, v = len(wanted) - 1, wanted.shape[1], 1 + wanted.shape[1]
+    gap, change, earlier, later = np.empty(dof), np.empty(dof), raw[0].copy(), raw[0].copy()
     row = raw_at(raw[: now + 1], raw[now, 0] - window_s, 0, later)
     for k in range(1, len(raw) - now):
         old, new = raw[now + k - 1], raw[now + k]
         here, ahead, behind = min(k, last), min(k + 1, last), min(k - 1, last)
-        for j in range(6):
+        for j in range(dof):
             change[j] = (wanted[ahead, j] - wanted[behind, j]) / (2.0 * STEP_S) if k < last else 0.0
-            gap[j] = wanted[here, j] - old[1 + j] - (old[7 + j] + change[j]) / 2.0 * STEP_S
+            gap[j] = wanted[here, j] - old[1 + j] - (old[v + j] + change[j]) / 2.0 * STEP_S
         # The closing speed from which one more step, and then braking, just cover the gap.
         braking = (0.9 if k >= last else 0.6) / _share(gap, limits[STEADY])
         rate = 2.0 / (STEP_S + math.sqrt(STEP_S**2 + 2.0 / braking))
-        for j in range(6):
+        for j in range(dof):
             change[j] += rate * gap[j]
         scale = min(1.0 / _share(change, limits[SPEED]), 1.0)
-        for j in range(6):
-            change[j] = scale * change[j] - old[7 + j]
+        for j in range(dof):
+            change[j] = scale * change[j] - old[v + j]
         scale = min(STEP_S / _share(change, limits[PEAK if agile and k < last else STEADY]), 1.0)
         # The average's jerk is the change in the raw acceleration over one window.
         earlier, later = later, earlier
         row = raw_at(raw[: now + k], old[0] + STEP_S - window_s, row, later)
-        for j in range(6):
-            before = (later[7 + j] - earlier[7 + j]) * math.copysign(1.0, change[j])
+        for j in range(dof):
+            before = (later[v + j] - earlier[v + j]) * math.copysign(1.0, change[j])
             spare = max(2.0 * limits[STEADY, j] * STEP_S + before, 0.0)
             scale = min(scale, spare / abs(change[j])) if abs(change[j]) > spare else scale
         new[0], unrest = raw[now, 0] + k * STEP_S, 0.0
-        for j in range(6):
-            new[7 + j] = old[7 + j] + scale * change[j]
-            new[1 + j] = old[1 + j] + (old[7 + j] + new[7 + j]) * STEP_S / 2.0
-            unrest += abs(wanted[last, j] - new[1 + j]) + abs(new[7 + j]) * STEP_S
+        for j in range(dof):
+            new[v + j] = old[v + j] + scale * change[j]
+            new[1 + j] = old[1 + j] + (old[v + j] + new[v + j]) * STEP_S / 2.0
+            unrest += abs(wanted[last, j] - new[1 + j]) + abs(new[v + j]) * STEP_S
         if k >= last and unrest < 1e-9:
-            for j in range(6):
-                new[1 + j], new[7 + j] = wanted[last, j], 0.0
+            for j in range(dof):
+                new[1 + j], new[v + j] = wanted[last, j], 0.0
             return now + k + 1
     return 0
 
@@ -224,8 +224,8 @@ def track(wanted: Array, limits: Array, agile: bool, window_s: float, raw: Array
 @kernel
 def _area(start: Array, end: Array, j: int) -> float:
     """Integrate one joint's position between two rows of constant acceleration."""
-    t = end[0] - start[0]
-    return float(t * (start[1 + j] + end[1 + j]) / 2.0 + t * t * (start[7 + j] - end[7 + j]) / 12.0)
+    t, v = end[0] - start[0], len(end) // 2 + 1
+    return float(t * (start[1 + j] + end[1 + j]) / 2.0 + t * t * (start[v + j] - end[v + j]) / 12.0)
 
 
 @kernel
@@ -233,16 +233,17 @@ def moving_average(
     raw: Array, window_s: float, start_s: float, positions: Array, velocities: Array
 ) -> None:
     """Sample the raw trajectory's moving average every STEP_S from `start_s`."""
-    areas = np.zeros((len(raw), 6))
+    dof = positions.shape[1]
+    areas = np.zeros((len(raw), dof))
     for row in range(1, len(raw)):
-        for j in range(6):
+        for j in range(dof):
             areas[row, j] = areas[row - 1, j] + _area(raw[row - 1], raw[row], j)
-    new, old = np.empty(13), np.empty(13)
+    new, old = raw[0].copy(), raw[0].copy()
     head = tail = 0
     for k in range(len(positions)):
         head = raw_at(raw, start_s + k * STEP_S, head, new)
         tail = raw_at(raw, start_s + k * STEP_S - window_s, tail, old)
-        for j in range(6):
+        for j in range(dof):
             area = areas[head, j] + _area(raw[head], new, j)
             area -= areas[tail, j] + _area(raw[tail], old, j)
             positions[k, j] = area / (new[0] - old[0])

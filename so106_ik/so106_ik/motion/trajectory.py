@@ -7,7 +7,7 @@ import numpy as np
 from so106_description.arrays import Array, floats
 from so106_description.clearance import GUARD_MARGIN_M
 from so106_description.interface.view import ActionSchema, ControllerView
-from so106_ik.motion.constraints import Constraints, JointPath
+from so106_ik.motion.constraints import ANY_FOLD, Constraints, JointPath
 from so106_ik.motion.timing import STEADY, STEP_S, moving_average, parameterise, raw_at, track
 
 HORIZON_S = 3.0  # A longer motion is sent in parts, each of which ends at rest.
@@ -26,13 +26,16 @@ class Trajectory:
 
     def __init__(self, constraints: Constraints) -> None:
         self._constraints = constraints
-        self.limits = np.ones((3, 6))  # The raw trajectory's: see `timing`.
+        self._dof = dof = constraints.figures.dof
+        self._q = slice(1, 1 + dof)  # The positions in a row of the raw trajectory.
+        self.limits = np.ones((3, dof))  # The raw trajectory's: see `timing`.
         self.window_s = _WINDOW_S
         self.changed = False  # There is a motion that has not been sent.
         self.trusted = True  # The present motion was checked against the present obstacles.
-        self._raw = np.zeros((1, 13))
+        self._raw = np.zeros((1, 1 + 2 * dof))
         self._samples: tuple[float, Array, Array] | None = None
-        self._wanted, self._rows = np.empty((_MAX_STEPS, 7)), np.empty((2 * _MAX_STEPS, 13))
+        self._wanted = np.empty((_MAX_STEPS, dof + 1))
+        self._rows = np.empty((2 * _MAX_STEPS, 1 + 2 * dof))
 
     @property
     def end_s(self) -> float:
@@ -42,43 +45,51 @@ class Trajectory:
     @property
     def end(self) -> Array:
         """Where it comes to rest [rad]."""
-        return self._raw[-1, 1:7]
+        return self._raw[-1, self._q]
 
     def set_schema(self, schema: ActionSchema) -> None:
         """Take new limits. `restart` must follow if that changes `window_s`."""
-        limits = floats([schema.max_velocity, schema.max_acceleration, schema.max_jerk])[:, :6]
-        speed, acceleration, jerk = _LIMIT_SHARE * limits
+        limits = floats([schema.max_velocity, schema.max_acceleration, schema.max_jerk])
+        speed, acceleration, jerk = _LIMIT_SHARE * limits[:, : self._dof]
         self.window_s = round(float(np.clip((acceleration / jerk).max(), _WINDOW_S, 1.0)), 6)
         steady = np.minimum(acceleration, jerk * self.window_s / 2)
         self.limits = floats([speed, steady, np.minimum(acceleration, 2 * steady)])
 
     def restart(self, now_s: float, view: ControllerView) -> None:
         """Start again from the controller's reference, braking if it moves."""
-        velocity = view.velocity[:6]
+        velocity = view.velocity[: self._dof]
         age_s = min(max(now_s - view.time_s, 0.0), 0.05)
-        position = view.position[:6] + velocity * (age_s + self.window_s / 2)
-        braking_s = float((np.abs(velocity) / self.limits[STEADY]).max())
-        rest = [now_s + braking_s + 1e-6, *(position + velocity * braking_s / 2), *np.zeros(6)]
+        position = view.position[: self._dof] + velocity * (age_s + self.window_s / 2)
+        braking_s = self.braking_s(velocity)
+        rest = [
+            now_s + braking_s + 1e-6,
+            *(position + velocity * braking_s / 2),
+            *np.zeros(self._dof),
+        ]
         self._raw, self._samples = floats([[now_s, *position, *velocity], rest]), None
         self.changed, self.trusted = True, False
 
     def state(self, now_s: float) -> tuple[Array, Array]:
         """Return the raw position and velocity, from which any new motion starts."""
-        row = np.empty(13)
+        row = np.empty_like(self._raw[0])
         raw_at(self._raw, now_s, 0, row)
-        return row[1:7], row[7:]
+        return row[self._q], row[1 + self._dof :]
 
     def position(self, time_s: float) -> Array:
         """Return where the chunk puts the joints, now or a little earlier."""
-        position = np.empty(6)
-        moving_average(self._raw, self.window_s, time_s, position[None], np.empty((1, 6)))
-        return position
+        position, velocity = np.empty((1, self._dof)), np.empty((1, self._dof))
+        moving_average(self._raw, self.window_s, time_s, position, velocity)
+        return position[0, :]
 
     def samples(self, now_s: float) -> tuple[Array, Array]:
         """Return the chunk's positions and velocities, every STEP_S from now until at rest."""
         if self._samples is None or self._samples[0] != now_s:
             self._samples = (now_s, *self._sample(self._raw, now_s))
         return self._samples[1:]
+
+    def braking_s(self, velocity: Array) -> float:
+        """Return how long the joints take to brake together from this velocity [rad/s]."""
+        return float((np.abs(velocity) / self.limits[STEADY]).max())
 
     def can_join(self, path: JointPath, now_s: float) -> bool:
         """Whether the arm can turn onto the path, and stop on it, without braking first."""
@@ -101,8 +112,8 @@ class Trajectory:
         """
         for care in (1.0, 0.25):  # Smoothing cuts corners less at a lower acceleration.
             wanted = self._timed(path, now_s, catch_up, until_s, care)
-            if self.track(wanted[:, :6], now_s):
-                return wanted[:, 6].copy()
+            if self.track(wanted[:, :-1], now_s):
+                return wanted[:, -1].copy()
         return None
 
     def track(self, wanted: Array, now_s: float, *, checked: bool = True) -> bool:
@@ -118,7 +129,7 @@ class Trajectory:
             return False
         raw = rows[:count].copy()
         positions, velocities = self._sample(raw, now_s)
-        if checked and not self._is_safe(positions, raw[now, 1:7]):
+        if checked and not self._is_safe(positions, raw[now, self._q]):
             return False
         self._raw, self._samples = raw, (now_s, positions, velocities)
         self.changed, self.trusted = True, checked
@@ -131,9 +142,9 @@ class Trajectory:
             if self._raw[-1, 0] > now_s:
                 self.track(position[None], now_s, checked=False)
             return
-        ahead = self._raw[self._raw[:, 0] > now_s + 1e-7, 1:7]
+        ahead = self._raw[self._raw[:, 0] > now_s + 1e-7, self._q]
         knots = np.vstack([position, ahead, self.end])
-        wanted = self._timed(JointPath(knots, np.zeros(len(knots))), now_s, 1.0, 0.0, 1.0)[:, :6]
+        wanted = self._timed(JointPath(knots, np.zeros(len(knots))), now_s, 1.0, 0.0, 1.0)[:, :-1]
         if not self.track(wanted, now_s) and not self.trusted:
             self.track(wanted, now_s, checked=False)
 
@@ -150,15 +161,13 @@ class Trajectory:
         return self._wanted[:count]
 
     def _braking_rad(self, velocity: Array) -> float:
-        return float(
-            math.sqrt(velocity @ velocity) * (np.abs(velocity) / self.limits[STEADY]).max() / 2
-        )
+        return math.sqrt(velocity @ velocity) * self.braking_s(velocity) / 2
 
     def _sample(self, raw: Array, now_s: float) -> tuple[Array, Array]:
         count = max(math.ceil((raw[-1, 0] + self.window_s - now_s) / STEP_S - 1e-6), 1) + 1
-        positions, velocities = np.empty((count, 6)), np.empty((count, 6))
+        positions, velocities = np.empty((count, self._dof)), np.empty((count, self._dof))
         moving_average(raw, self.window_s, now_s, positions, velocities)
-        positions[-1], velocities[-1] = raw[-1, 1:7], 0.0
+        positions[-1], velocities[-1] = raw[-1, self._q], 0.0
         return positions, velocities
 
     def _is_safe(self, positions: Array, raw: Array) -> bool:
@@ -168,10 +177,6 @@ class Trajectory:
         if not ((positions >= lower) & (positions <= upper)).all():
             return False
         margins = constraints.margins(start, raw, margin_m=_MARGIN_M, slack_m=1e-4)
-        # The chunk trails the lead, and may yet be across the singularity that it started at.
-        folds = (
-            constraints.folds
-            if constraints.all_clear(positions[:1], margins, constraints.folds)
-            else range(8)
-        )
-        return constraints.all_clear(positions, margins, folds)
+        # The chunk trails the raw trajectory, and may yet be across a singularity.
+        on_fold = constraints.all_clear(positions[:1], margins, constraints.folds)
+        return constraints.all_clear(positions, margins, constraints.folds if on_fold else ANY_FOLD)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from so106_description.arrays import floats
-from so106_description.figures import Figures
+from so106_description.figures import TWIST_SIZE, Figures
 from so106_ik.motion.constraints import Constraints
 from so106_ik.motion.differential import DifferentialIk
 from so106_ik.motion.path_followers import ChunkFollower, TwistFollower
@@ -24,7 +24,7 @@ def warm_up(figures: Figures) -> None:
         follower.detours = True
         follower.plan(0.0)
     twist = TwistFollower(*parts, 0.0)
-    twist.set_twist(np.full(6, 0.01), True, 0.0)
+    twist.set_twist(np.full(TWIST_SIZE, 0.01), True, 0.0)
     twist.plan(0.0)
     ChunkFollower(*parts, floats([0.5, 1.0]), floats([home, far])).plan(0.0)
     constraints.in_reach(far, figures.poses["home"])

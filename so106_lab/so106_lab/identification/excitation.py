@@ -13,7 +13,7 @@ import numpy as np
 
 from so106_description.arrays import Array, floats
 from so106_description.chain import pack_chain
-from so106_description.clearance import PLANNER_MARGIN_M, Clearance, pair_distances
+from so106_description.clearance import PLANNER_MARGIN_M, Clearance, relax_margins, violated_pair
 from so106_description.dynamics import joint_torques, pack_bodies
 from so106_description.errors import So106Error
 from so106_description.figures import Figures
@@ -57,19 +57,16 @@ class _Room:
         self._margins = np.full(clearance.pair_count, PLANNER_MARGIN_M)
         self._margins[: clearance.world_pair_count] = WORLD_MARGIN_M
 
-    def _distances(self, q: Array) -> Array:
-        distances = np.empty(len(self._margins))
-        pair_distances(self._packed, q, self._opening_m, 2 * WORLD_MARGIN_M, distances)
-        return distances
-
     def is_free(self, q: Array) -> bool:
-        return bool((self._distances(q) >= self._margins).all())
+        return violated_pair(self._packed, q, self._opening_m, self._margins) < 0
 
     def allows(self, start: Array, end: Array) -> bool:
         """Whether a straight move is clear. From inside a margin it may only lead outward."""
-        floors = np.minimum(self._margins, self._distances(start) - _SLACK_M)
+        packed, opening_m, margins = self._packed, self._opening_m, self._margins.copy()
+        relax_margins(packed, start, opening_m, _SLACK_M, margins)
         steps = int(np.abs(end - start).max() / _CHECK_STEP_RAD) + 2
-        return all((self._distances(q) >= floors).all() for q in np.linspace(start, end, steps))
+        path = floats(np.linspace(start, end, steps))
+        return all(violated_pair(packed, q, opening_m, margins) < 0 for q in path)
 
 
 def _poses(
