@@ -5,9 +5,14 @@ import pytest
 import ruckig
 from scipy.interpolate import CubicHermiteSpline
 
+from five_joints import FIVE_JOINTS
 from so106_control.reference.braking import brake, rest_position
+from so106_control.reference.channel import Channel
+from so106_control.reference.chunks import Knots
+from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.limits import ARM_RATES, pack_limits
 from so106_control.reference.spline import add_spline, estimate_velocities, ranges_ahead
+from so106_control.reference.track import Track
 from so106_control.reference.tracking import follow
 
 DT_S = 0.001
@@ -84,3 +89,30 @@ def test_the_spline_matches_scipy_and_its_ranges_are_exact():
 
     shaped = ranges_ahead(times, positions, estimate_velocities(times, positions))[0]
     assert shaped == pytest.approx(np.array([positions.min(axis=0), positions.max(axis=0)]))
+
+
+def test_five_joints_follow_a_goal_a_stream_and_a_chunk_and_stop_short_of_the_table():
+    home, joints, guard = FIVE_JOINTS.poses["home"], range(5), CollisionGuard(FIVE_JOINTS)
+    limits = pack_limits(FIVE_JOINTS.lower[:5], FIVE_JOINTS.upper[:5], ARM_RATES, 1.0)
+    generator = Track(limits, DT_S, guard)
+    channel, positions = Channel(generator, 0.028), []
+    generator.restart(home, 0.0)
+
+    def run(seconds):
+        for _ in range(round(seconds / DT_S)):
+            channel.advance(generator.time_s + DT_S)
+            positions.append(generator.state[0])
+        return generator.state[0]
+
+    channel.position(0.0, joints, home - 0.2)
+    assert run(0.6) == pytest.approx(home - 0.2, abs=1e-4)
+    for target in np.linspace(home - 0.2, home, 41):
+        channel.position(generator.time_s, joints, target)
+        run(0.02)
+    assert run(0.4) == pytest.approx(home, abs=1e-4)
+    now_s, sunk = generator.time_s, np.array([0.0, 0.9, 0.3, 0.5, 0.0])
+    knots = Knots(now_s + np.array([0.0, 1.5]), np.array([home, sunk]), None)
+    channel.chunk(now_s, joints, knots, now_s)
+    assert 0.0049 < guard.clearance.distances(run(2.0))[0] < 0.007
+    assert "table" in generator.acted
+    assert (peak_rates(np.array(positions)) <= np.array(ARM_RATES) * 1.0001).all()

@@ -6,8 +6,16 @@ import mujoco
 import numpy as np
 import pytest
 
+from five_joints import FIVE_JOINTS
 from so106_description import clearance as check
-from so106_description.clearance import Clearance, pair_distances, pair_sweep, sweep
+from so106_description.clearance import (
+    Clearance,
+    pair_distances,
+    pair_sweep,
+    relax_margins,
+    sweep,
+    violated_pair,
+)
 from so106_description.clearance_packing import CLOSE_GAIN
 from so106_description.figures import load_figures
 from so106_description.mjcf import build_mjcf
@@ -33,8 +41,9 @@ class Truth:
         self.model = model = mujoco.MjModel.from_xml_string(xml)
         model.opt.ccd_tolerance, model.opt.ccd_iterations = 1e-9, 500
         self.data = mujoco.MjData(model)
+        self.links = figures.dof + 1
         # Body 0 is the world, so link i is body i + 1.
-        self.geoms = {i: np.flatnonzero(model.geom_bodyid == i + 1) for i in range(-1, 7)}
+        self.geoms = {i: np.flatnonzero(model.geom_bodyid == i + 1) for i in range(-1, self.links)}
 
     def move(self, q):
         self.data.qpos[:] = q
@@ -47,27 +56,33 @@ class Truth:
 
     def world(self):
         table, *obstacles = self.geoms[-1]
-        to_table = min(self.between(self.geoms[i], [table]) for i in range(2, 7))
-        return min(to_table, *(self.between(self.geoms[i], obstacles) for i in range(1, 7)))
+        to_table = min(self.between(self.geoms[i], [table]) for i in range(2, self.links))
+        return min(
+            to_table, *(self.between(self.geoms[i], obstacles) for i in range(1, self.links))
+        )
 
     def own(self):
         least = 0.05
-        for i, j in itertools.combinations(range(7), 2):
-            if j > i + 1 and (i, j) != (4, 6):
-                gain = CLOSE_GAIN if (i, j) == (3, 5) else 1.0
+        for i, j in itertools.combinations(range(self.links), 2):
+            names = self.model.body(i + 1).name, self.model.body(j + 1).name
+            if j > i + 1 and names != ("wrist_flex_link", "tool_link"):
+                gain = CLOSE_GAIN if names == ("forearm_link", "wrist_yaw_link") else 1.0
                 least = min(least, gain * self.between(self.geoms[i], self.geoms[j]))
         return least
 
 
 @pytest.mark.parametrize(
-    ("tool", "opening", "count"), [("gripper", 0.0, 37), ("gripper", 0.085, 1), ("none", 0.0, 500)]
+    ("figures", "opening", "count"),
+    [(ARM, 0.0, 37), (ARM, 0.085, 1), (load_figures("none"), 0.0, 500), (FIVE_JOINTS, 0.04, 37)],
 )
-def test_it_matches_mujoco_and_never_reports_more_room(tool, opening, count):
-    rng, figures = np.random.default_rng(count), load_figures(tool)
+def test_it_matches_mujoco_and_never_reports_more_room(figures, opening, count):
+    rng, dof = np.random.default_rng(count), figures.dof
     obstacles = clutter(count, rng)
     ours, truth = Clearance(figures, obstacles), Truth(figures, obstacles, opening)
     near = 0
-    for q in rng.uniform(figures.lower[:6], figures.upper[:6], (60 if count > 99 else 300, 6)):
+    for q in rng.uniform(
+        figures.lower[:dof], figures.upper[:dof], (60 if count > 99 else 300, dof)
+    ):
         truth.move(q)
         pairs = zip(ours.distances(q, opening, 0.05), (truth.world(), truth.own()), strict=True)
         for found, true in pairs:
@@ -122,15 +137,27 @@ def test_the_nearest_obstacle_is_named_and_depth_grows_inside_it():
     assert depths == sorted(depths, reverse=True) and depths[0] > 0 > depths[-1]
 
 
-def test_no_distance_changes_faster_than_its_sweep():
-    rng = np.random.default_rng(2)
-    clearance = Clearance(ARM, clutter(9, rng))
+@pytest.mark.parametrize("figures", [ARM, FIVE_JOINTS])
+def test_no_distance_changes_faster_than_its_sweep(figures):
+    rng, dof = np.random.default_rng(2), figures.dof
+    clearance = Clearance(figures, clutter(9, rng))
     packed, (before, after) = clearance.packed, np.empty((2, clearance.pair_count))
-    for start in rng.uniform(ARM.lower[:6], ARM.upper[:6], (500, 6)):
-        end = start + 0.1 * rng.normal(size=6) * (rng.random(6) < 0.3)
+    for start in rng.uniform(figures.lower[:dof], figures.upper[:dof], (500, dof)):
+        end = start + 0.1 * rng.normal(size=dof) * (rng.random(dof) < 0.3)
         pair_distances(packed, start, 0.085, np.inf, before)
         pair_distances(packed, end, 0.085, np.inf, after)
         bounds = np.array([pair_sweep(packed, i, start, end) for i in range(len(before))])
         apart = np.minimum(before, after) > 0
         assert (np.abs(after - before) <= bounds + 2.5e-4)[apart].all()
         assert sweep(packed, start, end) == bounds[: clearance.world_pair_count].max()
+
+
+def test_from_inside_a_margin_the_arm_may_stay_or_leave_but_not_go_deeper():
+    clearance = Clearance(ARM, [Obstacle("ball", "sphere", (0.05,), (0.38, 0.02, 0.3))])
+    packed, pan = clearance.packed, np.eye(6)[0]
+    margins = np.full(clearance.pair_count, check.IK_MARGIN_M)
+    assert clearance.kind(violated_pair(packed, 0 * pan, 0.0, margins)) == "obstacle"
+    relax_margins(packed, 0 * pan, 0.0, 1e-6, margins)
+    assert (margins[clearance.world_pair_count :] == check.IK_MARGIN_M).all()
+    allowed = [violated_pair(packed, turn * pan, 0.0, margins) < 0 for turn in (-0.001, 0.0, 0.001)]
+    assert allowed == [False, True, True]

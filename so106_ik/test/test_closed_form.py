@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from five_joints import FIVE_JOINTS
 from so106_description.clearance import Clearance
 from so106_description.errors import Refusal, So106Error
 from so106_description.figures import load_figures
@@ -244,3 +245,8 @@ def test_other_bad_input_is_refused_with_the_cause():
             call()
     assert ARM.solve_batch([]).shape == (0, 8, 6)
     assert ARM.solve(pose.astype(np.float32).tolist()).status == "ok"
+
+
+def test_it_says_that_it_needs_six_joints():
+    with pytest.raises(So106Error, match="needs 6 joints, and this arm has 5"):
+        Kinematics(figures=FIVE_JOINTS)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from scipy.interpolate import CubicHermiteSpline
 
+from five_joints import FIVE_JOINTS, YAW
+from ideal_controller import SCHEMA
 from so106_description.clearance import IK_MARGIN_M, PLANNER_MARGIN_M, Clearance
 from so106_description.errors import Refusal
 from so106_description.figures import load_figures
@@ -15,7 +17,11 @@ from so106_description.interface.commands import JointTarget, Owner
 from so106_description.scene import Obstacle, Scene
 from so106_description.scene_file import load_scene
 from so106_ik import Kinematics
+from so106_planner.goals import GoalSet
 from so106_planner.problems import generate
+from so106_planner.replanner import PlannerSettings, Replanner
+from so106_planner.spline import STEP_S, Plan, plan_limits
+from so106_planner.world import World
 
 ARM = load_figures()
 HOME, PARK = ARM.poses["home"], ARM.poses["park"]
@@ -30,9 +36,7 @@ def distances(poses, obstacles=()):
 
 
 def assert_within_limits(arm):
-    limits = (arm.schema.max_velocity, arm.schema.max_acceleration, arm.schema.max_jerk)
-    for order, limit in enumerate(limits, 1):
-        assert np.abs(np.diff(arm.trace, order, axis=0)).max() / 0.01**order <= 0.86 * limit[0]
+    assert max(arm.limit_shares()) <= 0.86
 
 
 @pytest.mark.parametrize("problem", itertools.islice(generate(ARM, 7), 8), ids=lambda p: p.name)
@@ -40,7 +44,7 @@ def test_every_chunk_is_clear_and_ends_at_rest_and_the_goal_is_reached(rig, prob
     arm = rig(problem.start, problem.obstacles)
     arm.send(problem.goal)
     assert arm.finish() == "reached"
-    assert arm.position[:6] == pytest.approx(problem.goal, abs=1e-3)
+    assert arm.q == pytest.approx(problem.goal, abs=1e-3)
     assert_within_limits(arm)
     for chunk in arm.chunks:
         assert not chunk.velocities[-1].any() and chunk.issued_s == 1.0
@@ -55,7 +59,7 @@ def test_a_seed_repeats_and_another_differs(rig):
         arm = rig(LEFT, WALL, seed=seed)
         arm.send(RIGHT)
         arm.finish()
-        return np.array(arm.trace)
+        return np.array(arm.history)
 
     first = trace(3)
     assert np.array_equal(first, trace(3))
@@ -92,15 +96,15 @@ def test_a_pose_goal_changes_fold_when_the_nearest_collides(rig):
     arm = rig(LEFT, [elbow])
     arm.planner.set_pose_goal(pose, arm.now_s, arm.view())
     assert arm.finish() == "reached"
-    assert kinematics.fk(arm.position[:6]) == pytest.approx(pose, abs=1e-3)
-    assert kinematics.fold(arm.position[:6]) != nearest.fold
+    assert kinematics.fk(arm.q) == pytest.approx(pose, abs=1e-3)
+    assert kinematics.fold(arm.q) != nearest.fold
 
 
 def test_a_pose_goal_keeps_the_nearest_fold_when_it_can(rig):
     arm = rig(LEFT, WALL)
     arm.planner.set_pose_goal(Kinematics().fk(RIGHT), arm.now_s, arm.view())
     assert arm.finish() == "reached"
-    assert arm.position[:6] == pytest.approx(RIGHT, abs=1e-3)
+    assert arm.q == pytest.approx(RIGHT, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +128,7 @@ def test_a_hopeless_goal_is_blocked_within_three_seconds_and_the_arm_holds(rig, 
         arm.send(goal)
     assert arm.finish(timeout_s=2.9) == "blocked"
     assert words in arm.status.values["reason"]
-    assert np.abs(arm.trace - LEFT).max() < 1e-9
+    assert np.abs(arm.history - LEFT).max() < 1e-9
 
 
 def test_it_plans_out_of_a_slight_contact_without_going_deeper(rig):
@@ -132,7 +136,7 @@ def test_it_plans_out_of_a_slight_contact_without_going_deeper(rig):
     arm = rig(start, WALL)
     arm.send(RIGHT)
     assert arm.finish() == "reached"
-    world = distances(arm.trace, WALL)[:, 0]
+    world = distances(arm.history, WALL)[:, 0]
     assert world.min() > world[0] - 1e-4
     assert world[(world > PLANNER_MARGIN_M).argmax() :].min() > IK_MARGIN_M
 
@@ -141,7 +145,7 @@ def test_a_start_outside_a_joint_limit_moves_inward(rig):
     arm = rig([ARM.upper[0] + 0.02, *HOME[1:]])
     arm.planner.go_to("home", arm.now_s, arm.view())
     assert arm.finish() == "reached"
-    assert np.max(arm.trace, axis=0)[0] <= ARM.upper[0] + 0.02 + 1e-9
+    assert np.max(arm.history, axis=0)[0] <= ARM.upper[0] + 0.02 + 1e-9
 
 
 def test_a_new_goal_and_a_new_obstacle_are_taken_in_motion_with_no_jump(rig):
@@ -153,7 +157,7 @@ def test_a_new_goal_and_a_new_obstacle_are_taken_in_motion_with_no_jump(rig):
     arm.finish(timeout_s=0.3)
     arm.planner.set_obstacles(WALL, arm.now_s)
     assert arm.finish() == "reached"
-    assert distances(arm.trace, WALL)[:, 0].min() >= PLANNER_MARGIN_M
+    assert distances(arm.history, WALL)[:, 0].min() >= PLANNER_MARGIN_M
     assert_within_limits(arm)
 
 
@@ -182,10 +186,10 @@ def test_a_resent_goal_brings_the_joints_left_out_back_and_moves_the_gripper(rig
 def test_an_obstacle_too_close_to_plan_round_leaves_the_stop_to_the_controller(rig):
     arm = rig(LEFT)
     arm.send(RIGHT)
-    while distances([arm.position[:6]], WALL).min() >= 0.02:
+    while distances([arm.q], WALL).min() >= 0.02:
         arm.step()
     arm.planner.set_obstacles(WALL, arm.now_s)
-    here = arm.position[:6].copy()
+    here = arm.q
     arm.step()
     assert (arm.chunks[-1].positions == here).all()
     assert arm.finish() == "reached"
@@ -200,7 +204,7 @@ def test_it_waits_for_an_obstacle_that_is_passing_over_the_goal(rig):
     arm = rig(LEFT, ball(1.0))
     arm.send(RIGHT)
     assert arm.finish(each=lambda a: a.planner.set_obstacles(ball(a.now_s), a.now_s)) == "reached"
-    assert min(distances([q], ball(1 + i / 100))[0, 0] for i, q in enumerate(arm.trace)) > 0.005
+    assert min(distances([q], ball(1 + i / 100))[0, 0] for i, q in enumerate(arm.history)) > 0.005
 
 
 def test_an_obstacle_that_stops_short_of_the_goal_no_longer_bars_it(rig):
@@ -259,5 +263,20 @@ def test_a_hot_arm_is_parked_once_unless_it_is_stopped(rig):
     assert not arm.planner.watch_heat(cool, arm.now_s, arm.view())
     assert not arm.planner.watch_heat(hot, arm.now_s, replace(arm.view(), state="stopped"))
     assert arm.planner.watch_heat(hot, arm.now_s, arm.view())
-    assert arm.finish() == "reached" and arm.position[:6] == pytest.approx(PARK, abs=1e-3)
+    assert arm.finish() == "reached" and arm.q == pytest.approx(PARK, abs=1e-3)
     assert not arm.planner.watch_heat(hot, arm.now_s + 60, arm.view())
+
+
+def test_an_arm_of_five_joints_is_steered_round_a_wall():
+    start, goal, dof = np.delete(LEFT, YAW), np.delete(RIGHT, YAW), FIVE_JOINTS.dof
+    limits, world = plan_limits(SCHEMA, start), World(FIVE_JOINTS)
+    world.observe(WALL, 0.0)
+    world.prepare()
+    plan, goals = Plan(0.0, start, np.zeros(dof), limits[:2]), GoalSet("joint", goal[None])
+    replanner = Replanner(goals, PlannerSettings(), np.random.default_rng(0), 0.0)
+    assert world.actual.distances((start + goal) / 2)[0] < 0
+    for now_s in STEP_S * np.arange(150):
+        plan.advance(now_s)
+        assert replanner.replan(plan, world, 0.0, limits, now_s)
+        assert min(world.actual.distances(plan.position(now_s))) > IK_MARGIN_M
+    assert replanner.arrived(plan)
