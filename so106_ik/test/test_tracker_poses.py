@@ -264,8 +264,9 @@ def test_the_posture_task_costs_no_accuracy(ik_rig):
     assert abs(arm.q[5]) < 0.5
 
 
-def test_k3_a_start_outside_a_limit_moves_inward(ik_rig):
-    start = np.array([UPPER[0] + 0.02, -0.3, 0.2, 0.9, 0.0, 0.0])
+@pytest.mark.parametrize("past_rad", [0.02, 0.15])
+def test_k3_a_start_outside_a_limit_moves_inward(ik_rig, past_rad):
+    start = np.array([UPPER[0] + past_rad, -0.3, 0.2, 0.9, 0.0, 0.0])
     for goal in (start, start - 0.2 * np.eye(6)[0]):
         arm = ik_rig(start)
         arm.go(ARM.fk(goal))

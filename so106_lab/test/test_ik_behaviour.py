@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from so106_description.figures import TICK_RAD, load_figures
+from so106_description.interface.commands import Owner
 from so106_description.scene import Scene
 from so106_ik import Kinematics, pose_from_vector
 from so106_ik.poses import gaps
@@ -169,3 +170,34 @@ def test_it_takes_over_from_a_moving_joint_target_and_gives_way_to_the_next():
     stack.run(2.5)
     assert stack.ik.status().state == "idle"
     assert_at(stack, HOME)
+
+
+@pytest.mark.parametrize("command", ["twist", "still", "pose", "delta", "pose_chunk"])
+@pytest.mark.parametrize(("joint", "speed", "until"), [(2, -2.0, -1.4), (0, 2.0, 2.05)])
+def test_it_takes_over_an_arm_that_is_jogged_at_a_limit_at_full_speed(command, joint, speed, until):
+    start = np.where(np.arange(6) == joint, until - 0.4 * speed, HOME_Q)
+    stack, chunks = Stack(scene=Scene(start=tuple(start))), []
+    while (until - stack.view().position[joint]) * speed > 0.0:
+        stack.send_joints({ARM.figures.names[joint]: speed}, "velocity")
+        stack.run(0.005)
+    values = {
+        "twist": ([0, 0, 0.05, 0, 0, 0],),
+        "still": (np.zeros(6),),
+        "pose": (ARM.fk(start),),
+        "delta": (shifted(np.eye(4), 0, 0, -0.01),),
+        "pose_chunk": ([0.5], [ARM.fk(start)]),
+    }[command]
+    take = stack.controller.chunk
+    stack.controller.chunk = lambda chunk, now_s: (chunks.append(chunk), take(chunk, now_s))
+    getattr(stack.ik, f"set_{command.replace('still', 'twist')}")(
+        *values, stack.now_s, stack.view()
+    )
+    stack.run(0.8)
+    positions = np.vstack([chunk.positions for chunk in chunks])
+    assert positions == pytest.approx(
+        positions.clip(ARM.figures.lower[:6], ARM.figures.upper[:6]), abs=1e-3
+    )
+    assert stack.view().owner is Owner.IK
+    if command == "pose":  # On its way the elbow has passed straight, onto another fold.
+        assert stack.run_until(lambda: stack.ik.status().state != "tracking", 5.0)
+        assert stack.ik.status().values["cause"] == ("other_fold" if joint == 2 else "")

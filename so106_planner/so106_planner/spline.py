@@ -12,6 +12,7 @@ import numpy as np
 
 from so106_description.arrays import Array, floats
 from so106_description.compiled import kernel
+from so106_description.interface.checks import ARM_SLACK_RAD
 from so106_description.interface.view import ActionSchema
 
 LOWER, UPPER, SPEED, ACCELERATION, JERK = range(5)  # The rows of `limits`.
@@ -25,6 +26,7 @@ _TAPS = len(_WEIGHTS)
 HISTORY = _TAPS + 2  # The waypoints that fix the present position, velocity and acceleration.
 _LOOK_BACK = 16  # Steps for which the curve's past is kept, to compare with a late reference.
 _PAST = _LOOK_BACK + HISTORY
+_PAST_LIMIT_RAD = 0.9 * ARM_SLACK_RAD  # The controller refuses a chunk much further past a limit.
 _SPEED_SHARE = 0.7  # Any faster, and the shoulder's servo runs out of torque when it lifts the arm.
 
 
@@ -39,6 +41,7 @@ def plan_limits(schema: ActionSchema, start: Array) -> Array:
     ]
     ramp_s, blend_s = _ACCELERATION_STEPS * STEP_S, _JERK_STEPS * STEP_S
     speed = _SPEED_SHARE * np.min([speed, acceleration * ramp_s, jerk * ramp_s * blend_s], axis=0)
+    start = start.clip(lower - _PAST_LIMIT_RAD, upper + _PAST_LIMIT_RAD)
     return floats([np.minimum(lower, start), np.maximum(upper, start), speed, acceleration, jerk])
 
 

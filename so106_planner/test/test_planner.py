@@ -141,11 +141,12 @@ def test_it_plans_out_of_a_slight_contact_without_going_deeper(rig):
     assert world[(world > PLANNER_MARGIN_M).argmax() :].min() > IK_MARGIN_M
 
 
-def test_a_start_outside_a_joint_limit_moves_inward(rig):
-    arm = rig([ARM.upper[0] + 0.02, *HOME[1:]])
+@pytest.mark.parametrize("past_rad", [0.02, 0.15])
+def test_a_start_outside_a_joint_limit_moves_inward(rig, past_rad):
+    arm = rig([ARM.upper[0] + past_rad, *HOME[1:]])
     arm.planner.go_to("home", arm.now_s, arm.view())
     assert arm.finish() == "reached"
-    assert np.max(arm.history, axis=0)[0] <= ARM.upper[0] + 0.02 + 1e-9
+    assert np.max(arm.history, axis=0)[0] <= ARM.upper[0] + past_rad + 1e-9
 
 
 def test_a_new_goal_and_a_new_obstacle_are_taken_in_motion_with_no_jump(rig):

@@ -56,16 +56,18 @@ class Trajectory:
         self.limits = floats([speed, steady, np.minimum(acceleration, 2 * steady)])
 
     def restart(self, now_s: float, view: ControllerView) -> None:
-        """Start again from the controller's reference, braking if it moves."""
-        velocity = view.velocity[: self._dof]
-        age_s = min(max(now_s - view.time_s, 0.0), 0.05)
-        position = view.position[: self._dof] + velocity * (age_s + self.window_s / 2)
-        braking_s = self.braking_s(velocity)
-        rest = [
-            now_s + braking_s + 1e-6,
-            *(position + velocity * braking_s / 2),
-            *np.zeros(self._dof),
-        ]
+        """Start again from the controller's reference, braking if it moves.
+
+        The controller brakes harder than this trajectory can, and holds its reference inside the
+        joint limits. So each joint takes over only as much speed as it can lose before its limit.
+        """
+        clip, velocity = self._constraints.clip, view.velocity[: self._dof]
+        ahead_s = min(max(now_s - view.time_s, 0.0), 0.05) + self.window_s / 2
+        start, braking_s = clip(view.position[: self._dof]), self.braking_s(velocity)
+        end = clip(start + velocity * (ahead_s + braking_s / 2))
+        velocity = (end - start) / (ahead_s + braking_s / 2)
+        position = start + velocity * ahead_s
+        rest = [now_s + braking_s + 1e-6, *end, *np.zeros(self._dof)]
         self._raw, self._samples = floats([[now_s, *position, *velocity], rest]), None
         self.changed, self.trusted = True, False
 
@@ -117,7 +119,10 @@ class Trajectory:
         return None
 
     def track(self, wanted: Array, now_s: float, *, checked: bool = True) -> bool:
-        """Track joint positions, one each STEP_S from now. If unsafe, change nothing."""
+        """Track joint positions, one each STEP_S from now. If unsafe, change nothing.
+
+        The joint limits always hold. Unless `checked`, the margins and the fold need not.
+        """
         rows, oldest_s = self._rows, now_s - self.window_s - _HISTORY_S
         first = raw_at(self._raw, oldest_s, 0, rows[0])
         past = self._raw[first + 1 : np.searchsorted(self._raw[:, 0], now_s - 1e-7)]
@@ -129,7 +134,7 @@ class Trajectory:
             return False
         raw = rows[:count].copy()
         positions, velocities = self._sample(raw, now_s)
-        if checked and not self._is_safe(positions, raw[now, self._q]):
+        if not self._is_safe(positions, raw[now, self._q], checked):
             return False
         self._raw, self._samples = raw, (now_s, positions, velocities)
         self.changed, self.trusted = True, checked
@@ -170,12 +175,14 @@ class Trajectory:
         positions[-1], velocities[-1] = raw[-1, self._q], 0.0
         return positions, velocities
 
-    def _is_safe(self, positions: Array, raw: Array) -> bool:
+    def _is_safe(self, positions: Array, raw: Array, checked: bool) -> bool:
         constraints, start = self._constraints, positions[0]
         lower = np.minimum(constraints.lower - _OVERRUN_RAD, np.minimum(start, raw) - 1e-6)
         upper = np.maximum(constraints.upper + _OVERRUN_RAD, np.maximum(start, raw) + 1e-6)
         if not ((positions >= lower) & (positions <= upper)).all():
             return False
+        if not checked:
+            return True
         margins = constraints.margins(start, raw, margin_m=_MARGIN_M, slack_m=1e-4)
         # The chunk trails the raw trajectory, and may yet be across a singularity.
         on_fold = constraints.all_clear(positions[:1], margins, constraints.folds)
