@@ -109,7 +109,11 @@ def test_an_example_runs(name, request, monkeypatch, capsys):
     if run_elsewhere and today.exists() and today.read_bytes() == released.read_bytes():
         return
     if "Arm(" in released.read_text():
-        monkeypatch.setattr(sys, "argv", [name, request.getfixturevalue("rig").options.namespace])
+        namespace = request.getfixturevalue("rig").options.namespace
+        monkeypatch.setattr(sys, "argv", [name, namespace])
+        with resolve_name("so106_ros:Arm")(namespace, timeout_s=60) as arm:
+            arm.resume()  # One example's failure must not be the next one's too.
+            arm.home()
     runpy.run_path(str(released), run_name="__main__")
     assert words in capsys.readouterr().out
 
