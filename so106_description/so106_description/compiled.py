@@ -14,6 +14,9 @@ from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Options for a kernel that allocates nothing: numba need not count references to its arrays.
+LEAF = {"_nrt": False}
+
 _digests: dict[str, str] = {}
 
 

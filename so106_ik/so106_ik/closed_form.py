@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_description.compiled import LEAF, kernel
 from so106_ik import geometry as at
 from so106_ik.folds import BACK, DOWN, FLIPPED
 from so106_ik.geometry import FOLDS, JOINTS, LOWER, SIGN, UPPER
@@ -23,8 +23,6 @@ EXCESS = JOINTS + 1  # and how far the joints had to be brought [rad].
 TABLE_SHAPE = (FOLDS, JOINTS + 2)
 NO_ANSWER, BAD_INPUT = -1, -2
 
-# For a kernel that allocates nothing: numba need not count references to its arrays.
-LEAF = {"_nrt": False}
 _TURN = 2.0 * math.pi
 _FAMILY_SAMPLES = 90
 _GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0

@@ -12,7 +12,7 @@ import numpy as np
 
 from so106_description.arrays import Array, floats
 from so106_description.clearance import PLANNER_MARGIN_M, Clearance, measure_pairs, pair_sweep
-from so106_description.compiled import kernel
+from so106_description.compiled import LEAF, kernel
 
 # A curve that passes is on or above the floor where it was checked, and within this in between.
 SLACK_M = 0.001
@@ -72,7 +72,7 @@ def set_funnel(space: FreeSpace, row: int, q: Array, raised_m: float = 0.0) -> N
     space.funnels[row] = np.concatenate([q, space.distances + (raised_m - 1e-7)])
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def distance(a: Array, b: Array, dof: int) -> float:
     """The distance between two poses in joint space [rad]."""
     total = 0.0
@@ -81,14 +81,14 @@ def distance(a: Array, b: Array, dof: int) -> float:
     return math.sqrt(total)
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def blend(a: Array, b: Array, share: float, dof: int, out: Array) -> None:
     """Fill `out` with the pose that lies this share of the way from a to b."""
     for joint in range(dof):
         out[joint] = a[joint] + share * (b[joint] - a[joint])
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def _funnel(space: FreeSpace, first: int, pair: int, q: Array, slope: float, level: float) -> float:
     funnels, dof = space.funnels, space.dof
     for row in range(first, len(funnels)):
@@ -97,7 +97,7 @@ def _funnel(space: FreeSpace, first: int, pair: int, q: Array, slope: float, lev
     return level
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def assess(space: FreeSpace, q: Array, give_m: float) -> tuple[float, float]:
     """Return a pose's proximity cost, and how far it lies under the floor less `give_m` [m].
 
@@ -117,7 +117,7 @@ def assess(space: FreeSpace, q: Array, give_m: float) -> tuple[float, float]:
     return proximity, depth
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def _free_span(space: FreeSpace, q: Array, rates: Array, wanted: float, give_m: float) -> float:
     """How far along a curve, both ways from q, no pair can sink through its slack; −1 if q has."""
     distances, margins = space.distances, space.margins

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_description.compiled import LEAF, kernel
 from so106_planner.free_space import FreeSpace, assess, blend, distance, path_is_clear
 
 SPACING_RAD = 0.15  # The longest edge.
@@ -36,12 +36,12 @@ def measure_proximity(space: FreeSpace, path: Array) -> None:
         path[i, PROXIMITY] = assess(space, path[i], 0.0)[0]
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def _edge(path: Array, i: int) -> float:
     return distance(path[i], path[i + 1], path.shape[1] - 1)
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def path_cost(path: Array, weight: float) -> float:
     """The length [rad], with crowded parts counting for more by this weight."""
     cost = 0.0
@@ -69,7 +69,7 @@ def _respace(part: Array) -> Array:
     return even
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def _straighten(part: Array, draw: Array) -> None:
     """Pull all the joints, or some, toward a straight line, all of the way or some."""
     length, passed = path_cost(part, 0.0) + 1e-12, 0.0

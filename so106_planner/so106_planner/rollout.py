@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_description.compiled import LEAF, kernel
 from so106_planner.free_space import (
     BRAKE_GIVE_M,
     SLACK_M,
@@ -44,7 +44,7 @@ class Rollouts(NamedTuple):
     caution: float  # The weight of the proximity cost.
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def _step_toward(waypoint: Array, target: Array, limits: Array, share: float, out: Array) -> float:
     """Move straight at the target for this share of a step. Returns the share left over."""
     needed = 1e-12
@@ -54,7 +54,7 @@ def _step_toward(waypoint: Array, target: Array, limits: Array, share: float, ou
     return max(share - needed, 0.0)
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def project(route: Array, q: Array, first: int, count: int) -> tuple[int, float, float]:
     """Find the nearest point on `count` edges from vertex `first`.
 
@@ -77,7 +77,7 @@ def project(route: Array, q: Array, first: int, count: int) -> tuple[int, float,
     return edge, behind, remaining + _OFF_ROUTE_WEIGHT * math.sqrt(least)
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def follow(route: Array, origin: Array, limits: Array, pace: float, waypoints: Array) -> None:
     """Fill `waypoints` with a walk from `origin` through `route`, at a share of top speed."""
     vertex = 0
@@ -107,7 +107,7 @@ def bend(base: Array, knots: Array, origin: Array, limits: Array, waypoints: Arr
         _step_toward(waypoints[i - 1] if i else origin, target, limits, 1.0, waypoints[i])
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def _braked(controls: Array, i: int, limits: Array, out: Array) -> None:
     """Fill `out` with about where the controller's guard reckons that it could stop from step i."""
     lead_s = 0.0
@@ -124,20 +124,20 @@ def _braked(controls: Array, i: int, limits: Array, out: Array) -> None:
         out[joint] = controls[i, joint] + lead_s * out[joint]
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, **LEAF)
 def _motion_cost(controls: Array, limits: Array) -> float:
     """The price of length and roughness, and FORBIDDEN on top if a limit is broken."""
     length = roughness = excess = 0.0
     for i in range(3, len(controls)):
         length += distance(controls[i], controls[i - 1], controls.shape[1])
-        for joint in range(controls.shape[1]):
+    for joint in range(controls.shape[1]):
+        acceleration = jerk = 0.0
+        for i in range(3, len(controls)):
             a, b, c = controls[i, joint], controls[i - 1, joint], controls[i - 2, joint]
-            acceleration = abs(a - 2 * b + c) / STEP_S**2
-            jerk = abs(a - 3 * b + 3 * c - controls[i - 3, joint]) / STEP_S**3
-            roughness += acceleration**2 * STEP_S
-            excess = max(
-                excess, acceleration / limits[ACCELERATION, joint], jerk / limits[JERK, joint]
-            )
+            acceleration = max(acceleration, abs(a - 2 * b + c) / STEP_S**2)
+            jerk = max(jerk, abs(a - 3 * b + 3 * c - controls[i - 3, joint]) / STEP_S**3)
+            roughness += (a - 2 * b + c) ** 2 / STEP_S**3
+        excess = max(excess, acceleration / limits[ACCELERATION, joint], jerk / limits[JERK, joint])
     cost = _LENGTH_WEIGHT * length + _SMOOTHNESS_WEIGHT * math.sqrt(roughness)
     return cost + (FORBIDDEN * excess / _LIMIT_SHARE if excess > _LIMIT_SHARE else 0.0)
 

@@ -49,15 +49,17 @@ def plan_limits(schema: ActionSchema, start: Array) -> Array:
 def control_points(history: Array, waypoints: Array) -> Array:
     """Return the control points. `history` alone gives the first three; the last are at rest."""
     known, dof = history.shape
-    controls = np.zeros((known + len(waypoints) + 2, dof))
-    for i in range(len(controls)):
-        for tap in range(_TAPS):
-            k, weight = i + tap, _WEIGHTS[tap]
-            ahead = min(k - known, len(waypoints) - 1)
-            for joint in range(dof):
-                value = history[k, joint] if k < known else waypoints[ahead, joint]
-                controls[i, joint] += weight * value
-    return controls
+    count = known + len(waypoints) + 2
+    points, controls = np.empty((count + _TAPS) * dof), np.zeros(count * dof)  # Flat, for speed.
+    for k in range(count + _TAPS):
+        ahead = min(k - known, len(waypoints) - 1)
+        for joint in range(dof):
+            points[k * dof + joint] = history[k, joint] if k < known else waypoints[ahead, joint]
+    for tap in range(_TAPS):
+        shifted = points[tap * dof :]
+        for i in range(len(controls)):
+            controls[i] += _WEIGHTS[tap] * shifted[i]
+    return controls.reshape(count, dof)
 
 
 class Plan:
