@@ -3,6 +3,9 @@
 Each pair of the clearance check has a *floor*, which is normally its margin. A start or a goal may
 lie inside the margin, or even in contact. Around such a pose the floor is a *funnel*: it drops to
 that pose's own distance and rises away from it, so the only way is out.
+
+Two links that lie side by side keep their distance until one has slid past the other, as in a
+tightly folded arm. So for the arm's own pairs, the funnel at the start has a flat bottom.
 """
 
 import math
@@ -25,6 +28,7 @@ PREFERRED_WORLD_M, PREFERRED_SELF_M = 0.030, 0.015
 
 HERE, START, FIRST_GOAL = 0, 1, 2  # The funnels' rows.
 _FUNNEL_M_PER_RAD = 0.02
+_FLAT_RAD = 0.4
 _GOAL_FUNNEL_M_PER_RAD = 0.1
 _FARTHEST_LOOK_M = 0.08
 _MAX_SPANS = 1024
@@ -37,6 +41,7 @@ class FreeSpace(NamedTuple):
     packed: Array  # `Clearance.packed`
     opening: float  # m
     slope: float  # m/rad: how fast the floor rises away from a funnel's centre.
+    flats: Array  # rad, for each pair: how far from the start the floor begins to rise.
     margins: Array  # m, for each pair
     preferred: Array  # m, for each pair
     funnels: Array  # One row each: the joint angles, then each pair's distance.
@@ -54,6 +59,7 @@ def make_space(
         clearance.packed,
         opening,
         _FUNNEL_M_PER_RAD,
+        np.where(is_world, 0.0, _FLAT_RAD),
         np.where(is_world & (not tight), WORLD_MARGIN_M, PLANNER_MARGIN_M),
         np.where(is_world, PREFERRED_WORLD_M, PREFERRED_SELF_M),
         np.empty((FIRST_GOAL + len(goals), len(start) + clearance.pair_count)),
@@ -93,7 +99,8 @@ def _funnel(space: FreeSpace, first: int, pair: int, q: Array, slope: float, lev
     funnels, dof = space.funnels, space.dof
     for row in range(first, len(funnels)):
         if funnels[row, dof + pair] < level:
-            level = min(level, funnels[row, dof + pair] + slope * distance(funnels[row], q, dof))
+            away = distance(funnels[row], q, dof) - (space.flats[pair] if row == START else 0.0)
+            level = min(level, funnels[row, dof + pair] + slope * max(away, 0.0))
     return level
 
 
