@@ -179,7 +179,7 @@ def raw_at(raw: Array, time_s: float, row: int, out: Array) -> int:
 
 @kernel
 def track(wanted: Array, limits: Array, agile: bool, window_s: float, raw: Array, now: int) -> int:
-    """Follow `wanted` (a row every STEP_S) from `lead[now]` until at rest on its last row.
+    """Follow `wanted` (a row every STEP_S) from `raw[now]` until at rest on its last row.
 
     Gaps close along straight lines in joint space. Unless `agile`, the acceleration stays steady
     and nothing overshoots. Returns the number of rows then filled, or 0 if they ran out.
