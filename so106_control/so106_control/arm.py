@@ -13,11 +13,10 @@ import numpy as np
 from so106_control.impedance import Impedance
 from so106_control.law import ERROR, ERROR_RATE, FOLLOW, SOFT_TORQUE, STIFF, Law
 from so106_control.reference.channel import Channel
+from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.limits import ARM_RATES, LOWER, UPPER, pack_limits
-from so106_control.reference.motion import Goal, Line
-from so106_control.reference.stream import OVERSHOOT_RAD
-from so106_control.reference.track import Track
+from so106_control.reference.motion import OVERSHOOT_RAD, ConstantVelocity, PointToPoint
 from so106_control.settings import Settings
 from so106_control.watchdogs import ComplianceWatchdog, TrackingWatchdog
 from so106_control.wrench import WrenchEstimator
@@ -53,7 +52,7 @@ class ArmControl:
         self._names, self._guarded = figures.arm_names, guarded
         self.guard = CollisionGuard(figures)
         limits = pack_limits(figures.lower[:6].tolist(), figures.upper[:6].tolist(), ARM_RATES, 1.0)
-        self.track = Track(limits, dt_s)
+        self.track = ReferenceGenerator(limits, dt_s)
         self.channel = Channel(self.track, OVERSHOOT_RAD)
         self.law = Law(figures, dt_s)
         self.impedance = Impedance(self.law)
@@ -170,7 +169,7 @@ class ArmControl:
         self._set_anchor(np.vstack([here, np.zeros((2, 6))]))
         self._deferred.clear()
         self.channel.halt()
-        track.start(Goal(track.time_s, track.state, track.limits, here))
+        track.start(PointToPoint(track.time_s, track.state, track.limits, here))
         self.law.table[ERROR], self.law.table[ERROR_RATE] = here - state.position[:6], 0.0
 
     def _set_anchor(self, anchor: Array | None) -> None:
@@ -236,7 +235,9 @@ class ArmControl:
     def _follow_arm(self, state: ServoState) -> None:
         stiff = self.law.table[STIFF] > 0.0
         position = np.where(stiff, self.track.hold_position(), state.position[:6])
-        self.track.start(Line(state.time_s, position, np.where(stiff, 0.0, state.velocity[:6])))
+        self.track.start(
+            ConstantVelocity(state.time_s, position, np.where(stiff, 0.0, state.velocity[:6]))
+        )
 
     def command(self, out: Array) -> None:
         """Fill the first six columns of `out` with position, velocity and effort."""

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from so106_control.reference.channel import Channel
+from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.limits import GRIPPER_RATES, pack_limits
-from so106_control.reference.track import Track
 from so106_description.arrays import Array
 from so106_description.figures import Figures
 from so106_description.interface.backend import BackendInfo, ServoState
@@ -24,7 +24,7 @@ class GripperControl:
         limits = pack_limits(
             figures.lower[6:].tolist(), figures.upper[6:].tolist(), GRIPPER_RATES, 1
         )
-        self.track = Track(limits, dt_s)
+        self.track = ReferenceGenerator(limits, dt_s)
         self.channel = Channel(self.track, overshoot=0.001)
         servo, gearing = figures.servos[6], float(figures.gearing[6])
         self._kp, self._kd = servo.stiffness * gearing**2, servo.model.back_emf * gearing**2

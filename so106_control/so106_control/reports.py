@@ -10,7 +10,7 @@ import numpy as np
 from so106_control.drive import Drive
 from so106_control.law import ERROR, TORQUE
 from so106_control.reference.chunks import ChunkMotion
-from so106_control.reference.track import Track
+from so106_control.reference.generator import ReferenceGenerator
 from so106_description.arrays import Array
 from so106_description.chain import forward
 from so106_description.errors import So106Error
@@ -45,7 +45,7 @@ class Reports:
 
     def __init__(self, drive: Drive) -> None:
         self._drive = drive
-        self._tracks: list[Track] = [drive.arm.track]
+        self._tracks: list[ReferenceGenerator] = [drive.arm.track]
         if drive.gripper:
             self._tracks.append(drive.gripper.track)
         self._schema: tuple[object, ActionSchema] | None = None

@@ -9,15 +9,15 @@ from five_joints import FIVE_JOINTS
 from so106_control.reference.braking import brake, rest_position
 from so106_control.reference.channel import Channel
 from so106_control.reference.chunks import Knots
+from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.guard import CollisionGuard
+from so106_control.reference.jerk_filter import follow
 from so106_control.reference.limits import ARM_RATES, pack_limits
 from so106_control.reference.spline import add_spline, estimate_velocities, ranges_ahead
-from so106_control.reference.track import Track
-from so106_control.reference.tracking import follow
 
 DT_S = 0.001
 WIDE = pack_limits([-9.0] * 6, [9.0] * 6, ARM_RATES, 1.0)
-NO_FENCES = np.array([[-1e9] * 6, [1e9] * 6])
+UNBOUNDED = np.array([[-1e9] * 6, [1e9] * 6])
 
 
 def peak_rates(positions):
@@ -50,14 +50,14 @@ def test_the_brake_keeps_the_direction_of_travel():
     assert end == pytest.approx(0.15 * velocity)
 
 
-def test_the_filter_keeps_every_limit_whatever_is_wished_for():
+def test_the_filter_keeps_every_limit_whatever_is_desired():
     rng, limits = np.random.default_rng(1), pack_limits([-0.5] * 6, [0.7] * 6, ARM_RATES, 1.0)
     state, blocks = np.zeros((3, 6)), []
     for _ in range(400):
         steps = rng.choice([1, 4, 50, 400])
-        wishes = np.tile(rng.normal(0, [[1.0], [3.0], [20.0]], (3, 6)), (steps + 1, 1, 1))
+        desired = np.tile(rng.normal(0, [[1.0], [3.0], [20.0]], (3, 6)), (steps + 1, 1, 1))
         blocks.append(np.empty((steps, 3, 6)))
-        follow(state, wishes, NO_FENCES, limits, 60.0, DT_S, blocks[-1])
+        follow(state, desired, UNBOUNDED, limits, 60.0, DT_S, blocks[-1])
         state = blocks[-1][-1]
     positions = np.concatenate(blocks)[:, 0]
     assert -0.5 <= positions.min() < -0.49
@@ -67,9 +67,9 @@ def test_the_filter_keeps_every_limit_whatever_is_wished_for():
 
 def test_the_filter_reaches_a_step_without_overshoot():
     steps = np.array([1e-4, 0.003, 0.05, 0.4, 1.0, 3.0])
-    wishes, block = np.zeros((2501, 3, 6)), np.empty((2500, 3, 6))
-    wishes[:, 0] = steps
-    follow(np.zeros((3, 6)), wishes, NO_FENCES, WIDE, 60.0, DT_S, block)
+    desired, block = np.zeros((2501, 3, 6)), np.empty((2500, 3, 6))
+    desired[:, 0] = steps
+    follow(np.zeros((3, 6)), desired, UNBOUNDED, WIDE, 60.0, DT_S, block)
     assert block[:, 0].max(axis=0) == pytest.approx(steps, abs=1e-6)
     assert block[-1, 0] == pytest.approx(steps, abs=1e-6)
 
@@ -94,7 +94,7 @@ def test_the_spline_matches_scipy_and_its_ranges_are_exact():
 def test_five_joints_follow_a_goal_a_stream_and_a_chunk_and_stop_short_of_the_table():
     home, joints, guard = FIVE_JOINTS.poses["home"], range(5), CollisionGuard(FIVE_JOINTS)
     limits = pack_limits(FIVE_JOINTS.lower[:5], FIVE_JOINTS.upper[:5], ARM_RATES, 1.0)
-    generator = Track(limits, DT_S, guard)
+    generator = ReferenceGenerator(limits, DT_S, guard)
     channel, positions = Channel(generator, 0.028), []
     generator.restart(home, 0.0)
 

@@ -1,4 +1,4 @@
-"""Turns checked commands for one group of joints into motions on its track."""
+"""Turns checked commands for one group of joints into motions for its generator."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from so106_control.reference.chunks import ChunkMotion, Knots
-from so106_control.reference.motion import Goal, Jog
-from so106_control.reference.stream import PositionReader
-from so106_control.reference.track import Track
+from so106_control.reference.generator import ReferenceGenerator
+from so106_control.reference.motion import Jog, PointToPoint, StreamDetector
 from so106_description.arrays import Array
 from so106_description.errors import Refusal
 from so106_description.interface.commands import COMMAND_TIMEOUT_S, MAX_RESIDUAL_RAD
@@ -22,9 +21,9 @@ _MAX_WAITING = 32  # Chunks stamped in the future.
 class Channel:
     """Positions, velocities, chunks and residuals. `columns` are the joints named."""
 
-    def __init__(self, track: Track, overshoot: float) -> None:
-        self.track = track
-        self._positions = PositionReader(overshoot)
+    def __init__(self, generator: ReferenceGenerator, overshoot: float) -> None:
+        self.generator = generator
+        self._positions = StreamDetector(overshoot)
         self._waiting: list[tuple[float, Sequence[int], Knots]] = []
         self._held: tuple[set[int], Array] | None = None
         self._chunk_arrival_s = -math.inf
@@ -32,12 +31,12 @@ class Channel:
 
     @property
     def busy(self) -> bool:
-        return not self.track.at_rest or bool(self._waiting)
+        return not self.generator.at_rest or bool(self._waiting)
 
     def halt(self) -> None:
         """Brake, and forget everything that was asked for."""
         self._forget()
-        self.track.halt()
+        self.generator.halt()
 
     def _forget(self) -> None:
         self._waiting.clear()
@@ -46,11 +45,11 @@ class Channel:
 
     def _widened(self, columns: Sequence[int], values: Array, *, hold: bool) -> Array:
         """Give every joint a column: those left out get their resting place, or zero."""
-        count = self.track.state.shape[1]
+        count = self.generator.state.shape[1]
         full = np.zeros((*values.shape[:-1], count))
         if hold and len(columns) < count:
             if self._held is None or self._held[0] != set(columns):  # Once, or it could creep.
-                self._held = set(columns), self.track.hold_position()
+                self._held = set(columns), self.generator.hold_position()
             full[:] = self._held[1]
         elif hold:
             self._held = None
@@ -58,24 +57,26 @@ class Channel:
         return full
 
     def _reachable(self, target: Array) -> Array:
-        track = self.track
-        inside = target.clip(track.limits[0], track.limits[1])
+        generator = self.generator
+        inside = target.clip(generator.limits[0], generator.limits[1])
         if (inside != target).any():
-            track.acted["joint_limit"] = track.time_s
+            generator.acted["joint_limit"] = generator.time_s
         return inside
 
     def position(self, stamp_s: float, columns: Sequence[int], values: Array) -> None:
-        track = self.track
+        generator = self.generator
         self._waiting.clear()
         target = self._reachable(self._widened(columns, values, hold=True))
-        state = track.base_state()
-        track.start(self._positions.motion(stamp_s, target, track.time_s, state, track.limits))
+        state = generator.base_state()
+        generator.start(
+            self._positions.motion(stamp_s, target, generator.time_s, state, generator.limits)
+        )
 
     def velocity(self, columns: Sequence[int], values: Array) -> None:
-        track = self.track
+        generator = self.generator
         self._forget()
         velocity = self._widened(columns, values, hold=False)
-        track.start(Jog(track.time_s, track.base_state(), track.limits, velocity))
+        generator.start(Jog(generator.time_s, generator.base_state(), generator.limits, velocity))
 
     def check_room(self, stamp_s: float, now_s: float) -> None:
         if len(self._waiting) >= _MAX_WAITING and max(self._waiting[-1][0], now_s) < stamp_s:
@@ -90,47 +91,49 @@ class Channel:
             self._splice(columns, knots, now_s + interval_s)
             return
         self._waiting.append((stamp_s, columns, knots))
-        if isinstance(self.track.motion, ChunkMotion):
-            self.track.motion.expect(self._waiting[0][0])
+        if isinstance(self.generator.motion, ChunkMotion):
+            self.generator.motion.expect(self._waiting[0][0])
 
     def _splice(self, columns: Sequence[int], knots: Knots, next_s: float) -> None:
-        track = self.track
+        generator = self.generator
         positions = self._widened(columns, knots.positions, hold=True)
-        now = track.time_s, track.base_state(), track.limits
+        now = generator.time_s, generator.base_state(), generator.limits
         if len(positions) == 1:
-            track.start(Goal(*now, self._reachable(positions[0]), float(knots.times_s[0])))
+            generator.start(
+                PointToPoint(*now, self._reachable(positions[0]), float(knots.times_s[0]))
+            )
             return
         velocities = knots.velocities
         if velocities is not None:
             velocities = self._widened(columns, velocities, hold=False)
         motion = ChunkMotion(Knots(knots.times_s, positions, velocities), *now)
         motion.expect(next_s)
-        track.start(motion)
+        generator.start(motion)
 
     def residual(self, columns: Sequence[int], values: Array) -> None:
         """Move the offset to these values, bounded; joints left out return to zero."""
-        track = self.track
+        generator = self.generator
         wanted = self._widened(columns, values, hold=False)
         offset = wanted.clip(-MAX_RESIDUAL_RAD, MAX_RESIDUAL_RAD)
         if (offset != wanted).any():
-            track.acted["residual"] = track.time_s
-        self._residual_ends_s = track.time_s + COMMAND_TIMEOUT_S
+            generator.acted["residual"] = generator.time_s
+        self._residual_ends_s = generator.time_s + COMMAND_TIMEOUT_S
         self._shift_to(offset)
 
     def _shift_to(self, offset: Array) -> None:
-        track = self.track
-        limits = _RESIDUAL_SHARE * track.limits
-        track.shift(Goal(track.time_s, track.offset_state(), limits, offset))
+        generator = self.generator
+        limits = _RESIDUAL_SHARE * generator.limits
+        generator.shift(PointToPoint(generator.time_s, generator.offset_state(), limits, offset))
 
     def advance(self, now_s: float) -> None:
-        """Start what has come due, and step the track."""
-        track = self.track
+        """Start what has come due, and step the generator."""
+        generator = self.generator
         if self._waiting and self._waiting[0][0] <= now_s:
             _, columns, knots = self._waiting.pop(0)
             self._splice(columns, knots, self._waiting[0][0] if self._waiting else math.inf)
-        if track.offset is not None and now_s > self._residual_ends_s:
-            if track.offset.target.any():
-                self._shift_to(np.zeros(track.state.shape[1]))
-            elif now_s > track.offset.end_s:
-                track.offset = None
-        track.advance(now_s)
+        if generator.offset is not None and now_s > self._residual_ends_s:
+            if generator.offset.target.any():
+                self._shift_to(np.zeros(generator.state.shape[1]))
+            elif now_s > generator.offset.end_s:
+                generator.offset = None
+        generator.advance(now_s)

@@ -60,7 +60,7 @@ def _plan_fade(
 
 
 @kernel
-def _fence(
+def _bound(
     ranges: Array,
     waits: Array,
     end: Array,
@@ -76,7 +76,7 @@ def _fence(
         high = ranges[1, i] + min(ranges[1, i] - end[i], _TURN_SLACK)
         out[0, i] = -1e9 if runs_on and end_velocity[i] < 0.0 else low
         out[1, i] = 1e9 if runs_on and end_velocity[i] > 0.0 else high
-        if t < waits[1, i]:  # A fence on the far side: the stopping point may only advance.
+        if t < waits[1, i]:  # A bound on the far side: the stopping point may only advance.
             out[0 if waits[0, i] > 0.0 else 1, i] = 1e9 * waits[0, i]
 
 
@@ -137,9 +137,9 @@ class ChunkMotion(Motion):
         self._runs_on_s = -math.inf
         self.starves = bool((np.abs(velocities[-1]) > 0.005 * limits[ACCELERATION]).any())
 
-        wish = np.zeros((1, *state.shape))
-        add_spline(times, positions, velocities, now_s, 0.0, False, wish)
-        gap = state - wish[0]
+        wanted = np.zeros((1, *state.shape))
+        add_spline(times, positions, velocities, now_s, 0.0, False, wanted)
+        gap = state - wanted[0]
         gap[2] = state[0]
         self._waits = np.empty((2, state.shape[1]))
         fade_s = _plan_fade(times, positions, now_s, gap, limits, self._waits)
@@ -154,13 +154,13 @@ class ChunkMotion(Motion):
             self._runs_on_s = next_s + _GRACE_S
             self.end_s = max(self._last_s, self._runs_on_s)
 
-    def sample(self, time_s: float, dt_s: float, wishes: Array, fences: Array) -> None:
+    def sample(self, time_s: float, dt_s: float, desired: Array, bounds: Array) -> None:
         runs_on = time_s < self._runs_on_s
-        wishes.fill(0.0)
-        knot = add_spline(*self._spline, time_s, dt_s, runs_on, wishes)
+        desired.fill(0.0)
+        knot = add_spline(*self._spline, time_s, dt_s, runs_on, desired)
         if time_s < self._faded_s:
-            add_spline(*self._fade, time_s, dt_s, False, wishes)
-        _fence(self._ranges[knot], self._waits, *self._end, runs_on, time_s, fences)
+            add_spline(*self._fade, time_s, dt_s, False, desired)
+        _bound(self._ranges[knot], self._waits, *self._end, runs_on, time_s, bounds)
 
     def renewed(self, now_s: float, state: Array, limits: Array) -> Motion:
         motion = ChunkMotion(Knots(*self._spline), now_s, state, limits)

@@ -1,4 +1,4 @@
-"""Motions: what a command wishes the joints to do. Here the base, and the simple ones."""
+"""Motions: what a command asks the joints to do. All but the chunk's are here."""
 
 from __future__ import annotations
 
@@ -12,22 +12,25 @@ from so106_control.reference.limits import ACCELERATION, JERK, VELOCITY
 from so106_description.arrays import Array
 from so106_description.compiled import kernel
 from so106_description.interface.commands import COMMAND_TIMEOUT_S
+from so106_description.stream import TargetHistory
 
 # Ruckig plans a little inside the limits, so that the filter has room to follow it exactly.
 _HEADROOM = (0.995, 0.95, 0.9)
+_WINDOW_S = 0.06  # A stream's speed is taken over this long, so that jitter matters little.
+OVERSHOOT_RAD = 0.028  # How far past its last position a stream that stops dead may carry.
 
 
 class Motion(ABC):
-    """A wish for every time from now on."""
+    """A desired state for every time from now on."""
 
     rate = 60.0  # How fast the filter closes small errors [1/s].
-    end_s = math.inf  # From then on the wish is at rest.
+    end_s = math.inf  # From then on it is at rest.
     slowed = False  # It was asked to go faster than the speed limit.
     starves = False  # It ends while still under way.
 
     @abstractmethod
-    def sample(self, time_s: float, dt_s: float, wishes: Array, fences: Array) -> None:
-        """Fill `wishes` (m × 3 × n) from `time_s` on, and narrow `fences` (2 × n) if need be."""
+    def sample(self, time_s: float, dt_s: float, desired: Array, bounds: Array) -> None:
+        """Fill `desired` (m × 3 × n) from `time_s` on, and narrow `bounds` (2 × n) if need be."""
 
     def renewed(self, now_s: float, state: Array, limits: Array) -> Motion | None:
         """The motion to go on with after an interruption, or when the limits change."""
@@ -39,28 +42,28 @@ class Motion(ABC):
 
 
 @kernel
-def sample_line(position: Array, velocity: Array, t: float, dt_s: float, wishes: Array) -> None:
-    """Fill `wishes` with steady motion, from t seconds after `position`."""
-    for step in range(len(wishes)):
+def sample_steady(position: Array, velocity: Array, t: float, dt_s: float, desired: Array) -> None:
+    """Fill `desired` with steady motion, from t seconds after `position`."""
+    for step in range(len(desired)):
         for i in range(len(position)):
-            wishes[step, 0, i] = position[i] + velocity[i] * (t + step * dt_s)
-            wishes[step, 1, i], wishes[step, 2, i] = velocity[i], 0.0
+            desired[step, 0, i] = position[i] + velocity[i] * (t + step * dt_s)
+            desired[step, 1, i], desired[step, 2, i] = velocity[i], 0.0
 
 
-class Line(Motion):
+class ConstantVelocity(Motion):
     """Steady motion through a point. With no velocity, it stays there."""
 
     def __init__(self, time_s: float, position: Array, velocity: Array) -> None:
         self._time_s, self._position, self._velocity = time_s, position, velocity
 
-    def sample(self, time_s: float, dt_s: float, wishes: Array, fences: Array) -> None:
-        sample_line(self._position, self._velocity, time_s - self._time_s, dt_s, wishes)
+    def sample(self, time_s: float, dt_s: float, desired: Array, bounds: Array) -> None:
+        sample_steady(self._position, self._velocity, time_s - self._time_s, dt_s, desired)
 
 
 class _Planned(Motion):
     """A Ruckig trajectory from the present state. Waypoints are never used: they call a server."""
 
-    def __init__(self, now_s: float, state: Array, limits: Array, **wish: object) -> None:
+    def __init__(self, now_s: float, state: Array, limits: Array, **fields: object) -> None:
         count = state.shape[1]
         problem = ruckig.InputParameter(count)
         problem.current_position, problem.current_velocity, problem.current_acceleration = (
@@ -70,7 +73,7 @@ class _Planned(Motion):
         problem.max_acceleration = (_HEADROOM[1] * limits[ACCELERATION]).tolist()
         problem.max_jerk = (_HEADROOM[2] * limits[JERK]).tolist()
         problem.synchronization = ruckig.Synchronization.Phase
-        for key, value in wish.items():
+        for key, value in fields.items():
             setattr(problem, key, value)
         self._start_s = now_s
         self._trajectory = ruckig.Trajectory(count)
@@ -80,12 +83,12 @@ class _Planned(Motion):
             result = ruckig.Result.Error
         self._solved = result in (ruckig.Result.Working, ruckig.Result.Finished)
 
-    def sample(self, time_s: float, dt_s: float, wishes: Array, fences: Array) -> None:
+    def sample(self, time_s: float, dt_s: float, desired: Array, bounds: Array) -> None:
         t, at_time = max(time_s - self._start_s, 0.0), self._trajectory.at_time
-        wishes[:] = [at_time(t + step * dt_s) for step in range(len(wishes))]
+        desired[:] = [at_time(t + step * dt_s) for step in range(len(desired))]
 
 
-class Goal(_Planned):
+class PointToPoint(_Planned):
     """Go to a position and rest there: from rest, along a straight line in joint space."""
 
     def __init__(
@@ -97,19 +100,19 @@ class Goal(_Planned):
         )
         if duration and not self._solved:  # Long ones can fail: ask for a low speed instead.
             speeds = np.clip(np.abs(target - state[0]) / duration, 1e-4, limits[VELOCITY])
-            wish = {"target_position": target.tolist(), "max_velocity": speeds.tolist()}
-            super().__init__(now_s, state, limits, **wish)
+            fields = {"target_position": target.tolist(), "max_velocity": speeds.tolist()}
+            super().__init__(now_s, state, limits, **fields)
         self.target, self._due_s = target, due_s
         self.end_s = now_s + self._trajectory.duration if self._solved else now_s
 
-    def sample(self, time_s: float, dt_s: float, wishes: Array, fences: Array) -> None:
+    def sample(self, time_s: float, dt_s: float, desired: Array, bounds: Array) -> None:
         if time_s < self.end_s:
-            super().sample(time_s, dt_s, wishes, fences)
+            super().sample(time_s, dt_s, desired, bounds)
         else:  # Also where Ruckig failed: the filter gets there by itself.
-            wishes[:, 0], wishes[:, 1:] = self.target, 0.0
+            desired[:, 0], desired[:, 1:] = self.target, 0.0
 
     def renewed(self, now_s: float, state: Array, limits: Array) -> Motion:
-        return Goal(now_s, state, limits, self.target, self._due_s)
+        return PointToPoint(now_s, state, limits, self.target, self._due_s)
 
 
 class Jog(_Planned):
@@ -128,3 +131,59 @@ class Jog(_Planned):
 
     def successor(self, now_s: float, state: Array, limits: Array) -> Motion | None:
         return self if self._solved and now_s - self._start_s < COMMAND_TIMEOUT_S else None
+
+
+class Extrapolation(ConstantVelocity):
+    """Runs on from the newest position at the stream's speed, never far past it."""
+
+    rate = 35.0  # Gentler than the default: each new position bends the line a little.
+
+    def __init__(
+        self, time_s: float, last: Array, velocity: Array, overshoot: float, overdue_s: float
+    ) -> None:
+        super().__init__(time_s, last, velocity)
+        self._overshoot, self._overdue_s = overshoot, overdue_s
+
+    def sample(self, time_s: float, dt_s: float, desired: Array, bounds: Array) -> None:
+        super().sample(time_s, dt_s, desired, bounds)
+        bounds[0], bounds[1] = self._position - self._overshoot, self._position + self._overshoot
+
+    def renewed(self, now_s: float, state: Array, limits: Array) -> Motion:
+        return PointToPoint(now_s, state, limits, self._position)
+
+    def successor(self, now_s: float, state: Array, limits: Array) -> Motion:
+        return self if now_s < self._overdue_s else self.renewed(now_s, state, limits)
+
+
+class StreamDetector:
+    """Tells a stream from separate goals. Ruckig aimed at each position would lag by 0.1 s."""
+
+    def __init__(self, overshoot: float) -> None:
+        self._overshoot = overshoot
+        self._recent = TargetHistory()
+
+    def forget(self) -> None:
+        self._recent.clear()
+
+    def motion(
+        self, stamp_s: float, target: Array, now_s: float, state: Array, limits: Array
+    ) -> Motion:
+        """Take one more position, and return the motion that follows from it."""
+        recent = self._recent
+        recent.add(stamp_s, target)
+        last = len(recent) - 1
+        first = max(min(recent.before(last, _WINDOW_S), last - 2), 0)
+        span_s = stamp_s - recent[first][0]
+        if last < 2 or span_s < _WINDOW_S / 3 or np.array_equal(target, recent[-2][1]):
+            return PointToPoint(now_s, state, limits, target)
+        velocity = recent.velocity(first, last)
+        speed = np.abs(velocity)
+        if (speed > limits[VELOCITY]).any():  # A step, or a stream too fast to follow.
+            return PointToPoint(now_s, state, limits, target)
+
+        # Trail the stream by just enough to stop within the overshoot if no more comes.
+        period_s = span_s / (last - first)
+        needs_s = 0.7 * period_s + np.sqrt(speed / limits[JERK]) - self._overshoot / (speed + 1e-9)
+        lag_s = max(float(needs_s.max()), 0.0)
+        overdue_s = now_s + 1.5 * period_s + 0.01
+        return Extrapolation(now_s + lag_s, target, velocity, self._overshoot, overdue_s)

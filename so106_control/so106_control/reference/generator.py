@@ -8,9 +8,9 @@ import numpy as np
 
 from so106_control.reference.braking import brake, rest_position
 from so106_control.reference.guard import CollisionGuard
+from so106_control.reference.jerk_filter import GUARD_NAMES, follow
 from so106_control.reference.limits import ACCELERATION
-from so106_control.reference.motion import Goal, Motion
-from so106_control.reference.tracking import GUARD_NAMES, follow
+from so106_control.reference.motion import Motion, PointToPoint
 from so106_description.arrays import Array
 
 _BLOCK_S = 0.004
@@ -18,14 +18,14 @@ _MAX_CATCH_UP_S = 0.02  # After a longer stall the filter makes up the rest, wit
 _SETTLED = 1e-7  # Of the acceleration limit: 1 µrad for the arm.
 
 
-class Track:
+class ReferenceGenerator:
     """Follows a motion inside the limits, and brakes when it has none or the guard objects.
 
     Attributes:
         state: The reference at `time_s`. Never changed in place.
         acted: For each guard, when it last held the reference back.
         offset: A motion added on top of `motion`: the residual.
-        window: Fences (2 × n) that hold for every motion.
+        window: Bounds (2 × n) that hold for every motion.
     """
 
     def __init__(self, limits: Array, dt_s: float, guard: CollisionGuard | None = None) -> None:
@@ -34,17 +34,19 @@ class Track:
         self.state = np.zeros((3, count))
         self.time_s = -math.inf
         self.motion: Motion | None = None
-        self.offset: Goal | None = None
-        self._under_offset: Goal | None = None  # Stands in for no motion, to carry the offset.
+        self.offset: PointToPoint | None = None
+        self._under_offset: PointToPoint | None = (
+            None  # Stands in for no motion, to carry the offset.
+        )
         self.window: Array | None = None
         self.acted: dict[str, float] = {}
         self.at_rest = True
         self.starved = False
         self._steps = max(round(_BLOCK_S / dt_s), 1)
         self._block, self._next = self.state[None], 1
-        self._wishes = np.zeros((self._steps + 1, 3, count))
-        self._extra = self._wishes.copy()
-        self._no_fences = np.array([[-1e9] * count, [1e9] * count])
+        self._desired = np.zeros((self._steps + 1, 3, count))
+        self._extra = self._desired.copy()
+        self._unbounded = np.array([[-1e9] * count, [1e9] * count])
 
     def restart(self, position: Array, now_s: float) -> None:
         """Put the reference at rest here, with no motion."""
@@ -64,7 +66,7 @@ class Track:
         self.at_rest = self.at_rest and motion is None
         self._next = len(self._block)
 
-    def shift(self, offset: Goal) -> None:
+    def shift(self, offset: PointToPoint) -> None:
         """Add this offset to the motion from the next tick on."""
         self.offset, self.at_rest, self._next = offset, False, len(self._block)
 
@@ -84,7 +86,7 @@ class Track:
         """The offset's share of `state`."""
         share = np.zeros((1, *self.state.shape))
         if self.offset is not None:
-            self.offset.sample(self.time_s, 0.0, share, self._no_fences)
+            self.offset.sample(self.time_s, 0.0, share, self._unbounded)
         return share[0, :]
 
     def base_state(self) -> Array:
@@ -117,7 +119,7 @@ class Track:
             self.motion = self.motion.successor(self.time_s, self.base_state(), self.limits)
         if self.offset is not None and self.motion is None:
             here = self.time_s, self.base_state(), self.limits
-            self.motion = self._under_offset = Goal(*here, self.hold_position())
+            self.motion = self._under_offset = PointToPoint(*here, self.hold_position())
         motion, blocked = self.motion, False
         if motion is not None:
             blocked = not self._follow(motion, block)
@@ -137,16 +139,16 @@ class Track:
 
     def _follow(self, motion: Motion, block: Array) -> bool:
         """Fill the block by following the motion, and say whether it is safe."""
-        wishes, fences, now_s = self._wishes, self._no_fences.copy(), self.time_s
-        motion.sample(now_s, self._dt_s, wishes, fences)
+        desired, bounds, now_s = self._desired, self._unbounded.copy(), self.time_s
+        motion.sample(now_s, self._dt_s, desired, bounds)
         if self.offset is not None:
-            self.offset.sample(now_s, self._dt_s, self._extra, fences)
-            wishes += self._extra
-            fences[0] += np.minimum(self._extra[0, 0], self.offset.target)
-            fences[1] += np.maximum(self._extra[0, 0], self.offset.target)
+            self.offset.sample(now_s, self._dt_s, self._extra, bounds)
+            desired += self._extra
+            bounds[0] += np.minimum(self._extra[0, 0], self.offset.target)
+            bounds[1] += np.maximum(self._extra[0, 0], self.offset.target)
         if self.window is not None:
-            fences.clip(self.window[0], self.window[1], out=fences)
-        acted = follow(self.state, wishes, fences, self.limits, motion.rate, self._dt_s, block)
+            bounds.clip(self.window[0], self.window[1], out=bounds)
+        acted = follow(self.state, desired, bounds, self.limits, motion.rate, self._dt_s, block)
         if motion.slowed:
             self.acted["speed"] = now_s
         if acted:
@@ -157,8 +159,8 @@ class Track:
         return not conflict
 
     def _settled(self, block: Array) -> bool:
-        """Whether the reference has reached the wish, as far as its limits let it."""
-        wish = self._wishes[-1, 0].clip(self.limits[0], self.limits[1])
+        """Whether the reference has reached what is desired, as far as its limits let it."""
+        wanted = self._desired[-1, 0].clip(self.limits[0], self.limits[1])
         tolerance = _SETTLED * self.limits[ACCELERATION]
-        near = np.abs(block[-1, 0] - wish) < 200 * tolerance
+        near = np.abs(block[-1, 0] - wanted) < 200 * tolerance
         return bool((near & (np.abs(block[-1, 1]) < 100 * tolerance)).all())

@@ -1,7 +1,7 @@
-"""The filter between what is wished for and the reference.
+"""The filter between the desired motion and the reference.
 
-It reproduces a wish that is inside the limits with no lag, and closes in on any other without
-overshoot. Whatever the wish, the result keeps its position, speed, acceleration and jerk limits.
+It reproduces a motion that is inside the limits with no lag, and closes in on any other without
+overshoot. Whatever is desired, the result keeps its position, speed, acceleration and jerk limits.
 """
 
 import math
@@ -26,7 +26,7 @@ def _most_acceleration(v: float, a: float, max_v: float, max_j: float, dt: float
 
 @kernel
 def _tracking_jerk(
-    now: Motion1D, wish: Motion1D, wish_jerk: float, rate: float, limit: Motion1D, dt: float
+    now: Motion1D, wanted: Motion1D, wanted_jerk: float, rate: float, limit: Motion1D, dt: float
 ) -> float:
     """The jerk that puts the error's own stopping point on zero.
 
@@ -34,14 +34,14 @@ def _tracking_jerk(
     tick's error, which keeps it stable at any time step.
     """
     _, max_a, max_j = limit
-    spare_a = max(0.8 * max_a - abs(wish[2]), 0.3 * max_a)
+    spare_a = max(0.8 * max_a - abs(wanted[2]), 0.3 * max_a)
     low, high = -1.01 * max_j, 1.01 * max_j
     for _ in range(_BISECTIONS):
         jerk = (low + high) / 2
         p, v, a = integrate(now, jerk, dt)
-        error = (p - wish[0], v - wish[1], a - wish[2])
+        error = (p - wanted[0], v - wanted[1], a - wanted[2])
         miss = stop_position(error, spare_a, 0.7 * max_j)
-        if miss + (3 * error[1] + (3 * error[2] + (jerk - wish_jerk) / rate) / rate) / rate > 0.0:
+        if miss + (3 * error[1] + (3 * error[2] + (jerk - wanted_jerk) / rate) / rate) / rate > 0.0:
             high = jerk
         else:
             low = jerk
@@ -49,14 +49,14 @@ def _tracking_jerk(
 
 
 @kernel
-def _fenced_jerk(
-    now: Motion1D, jerk: float, retreat: float, fence: float, limit: Motion1D, dt: float
+def _bounded_jerk(
+    now: Motion1D, jerk: float, retreat: float, bound: float, limit: Motion1D, dt: float
 ) -> float:
-    """Move `jerk` toward `retreat` until the joint can still stop at `fence`."""
+    """Move `jerk` toward `retreat` until the joint can still stop at `bound`."""
     side = 1.0 if jerk > retreat else -1.0
     for _ in range(_BISECTIONS):
         middle = (jerk + retreat) / 2
-        if side * (stop_position(integrate(now, middle, dt), limit[1], limit[2]) - fence) > 0.0:
+        if side * (stop_position(integrate(now, middle, dt), limit[1], limit[2]) - bound) > 0.0:
             jerk = middle
         else:
             retreat = middle
@@ -65,13 +65,13 @@ def _fenced_jerk(
 
 @kernel
 def follow(
-    state: Array, wishes: Array, fences: Array, limits: Array, rate: float, dt: float, block: Array
+    state: Array, desired: Array, bounds: Array, limits: Array, rate: float, dt: float, block: Array
 ) -> int:
     """Fill `block` (m × 3 × n) with the next m ticks, and return the limits that acted, as bits.
 
     Args:
-        wishes: (m + 1) × 3 × n, from the present tick on.
-        fences: 2 × n. A joint keeps able to stop between these and its limits, or, if it already
+        desired: (m + 1) × 3 × n, from the present tick on.
+        bounds: 2 × n. A joint keeps able to stop between these and its limits, or, if it already
             cannot, goes no further out.
         rate: How fast small errors fade [1/s].
     """
@@ -82,24 +82,24 @@ def follow(
         inset = 2e-5 * (limits[UPPER, i] - limits[LOWER, i])  # Room for the last tick's rounding.
         lower, upper = limits[LOWER, i] + inset, limits[UPPER, i] - inset
         for step in range(len(block)):
-            p, v, a = wishes[step + 1, 0, i], wishes[step + 1, 1, i], wishes[step + 1, 2, i]
-            wish_jerk = min(max((a - wishes[step, 2, i]) / dt, -max_j), max_j)
+            p, v, a = desired[step + 1, 0, i], desired[step + 1, 1, i], desired[step + 1, 2, i]
+            wanted_jerk = min(max((a - desired[step, 2, i]) / dt, -max_j), max_j)
             if not lower <= p <= upper:
                 if not lower - 10 * inset <= p <= upper + 10 * inset:
                     acted |= _LIMIT
-                p, v, a, wish_jerk = min(max(p, lower), upper), 0.0, 0.0, 0.0
+                p, v, a, wanted_jerk = min(max(p, lower), upper), 0.0, 0.0, 0.0
             elif abs(v) > max_v:
-                v, a, wish_jerk = math.copysign(max_v, v), 0.0, 0.0
+                v, a, wanted_jerk = math.copysign(max_v, v), 0.0, 0.0
             elif abs(a) > max_a:
-                a, wish_jerk = math.copysign(max_a, a), 0.0
-            wanted = _tracking_jerk(now, (p, v, a), wish_jerk, rate, limit, dt)
+                a, wanted_jerk = math.copysign(max_a, a), 0.0
+            free = _tracking_jerk(now, (p, v, a), wanted_jerk, rate, limit, dt)
 
             top = _most_acceleration(now[1], now[2], max_v, max_j, dt)
             bottom = -_most_acceleration(-now[1], -now[2], max_v, max_j, dt)
             most = min(max((min(max(top, -max_a), max_a) - now[2]) / dt, -max_j), max_j)
             least = min(max((min(max(bottom, -max_a), max_a) - now[2]) / dt, -max_j), max_j)
-            jerk = min(max(wanted, least), most)
-            if jerk != wanted and abs(now[0] - p) > 0.1 * max_a**3 / max_j**2:
+            jerk = min(max(free, least), most)
+            if jerk != free and abs(now[0] - p) > 0.1 * max_a**3 / max_j**2:
                 if abs(jerk) == max_j:
                     acted |= _JERK
                 else:
@@ -107,11 +107,11 @@ def follow(
 
             stop = stop_position(now, max_a, max_j)
             next_stop = stop_position(integrate(now, jerk, dt), max_a, max_j)
-            high, low = max(min(fences[1, i], upper), stop), min(max(fences[0, i], lower), stop)
+            high, low = max(min(bounds[1, i], upper), stop), min(max(bounds[0, i], lower), stop)
             if next_stop > high:
-                jerk = _fenced_jerk(now, jerk, least, high, limit, dt)
+                jerk = _bounded_jerk(now, jerk, least, high, limit, dt)
             elif next_stop < low:
-                jerk = _fenced_jerk(now, jerk, most, low, limit, dt)
+                jerk = _bounded_jerk(now, jerk, most, low, limit, dt)
             now = integrate(now, jerk, dt)
             block[step, 0, i], block[step, 1, i], block[step, 2, i] = now
     return acted
