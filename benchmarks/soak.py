@@ -15,6 +15,7 @@ from so106_bringup.rig import Rig, private_namespace
 from so106_bringup.table import Options
 from so106_description.errors import So106Error
 from so106_description.figures import load_figures
+from so106_description.interface.status import HALTED
 from so106_description.scene import Obstacle
 from so106_ik import Kinematics
 from so106_ros import Arm, clock, topics
@@ -102,7 +103,7 @@ def soak(rig: Rig, arm: Arm, seconds: float) -> bool:
             rig.call(topics.RESUME)
             arm.configure(mode="position")
         seen = [decode_status(statuses.popleft()) for _ in range(len(statuses) - 1)]
-        halts = (status for status in seen if status.state in ("fault", "stopped"))
+        halts = (status for status in seen if status.state in HALTED)
         problems.update({f"{status.state}: {status.values['fault']}" for status in halts})
         loops = rig.diagnostics("controller: loop", began_s)
         rates_hz += [report.values["rate_hz"] for report in loops if report.values]

@@ -61,7 +61,7 @@ class IdealController:
             check_positions(chunk.positions, chunk.names, *limits)
             assert not chunk.velocities[-1].any(), "a chunk must end at rest"
             self.chunks.append(chunk)
-            self.fields.update(owner=chunk.source, owner_since_s=chunk.issued_s)
+            self.fields.update(owner=chunk.source, owner_since_s=chunk.ticket.sent_s)
             times_s = chunk.stamp_s + chunk.times_s
             self._spline = CubicHermiteSpline(times_s, chunk.positions, chunk.velocities)
 

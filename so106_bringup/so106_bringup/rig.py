@@ -11,6 +11,7 @@ from so106_bringup.probe import Probe
 from so106_bringup.processes import NodeProcesses
 from so106_bringup.table import Options, keep_discovery_local
 from so106_bringup.teleop import protocol
+from so106_description.interface.status import HALTED
 from so106_ros import topics
 from so106_ros.text import decode_text
 
@@ -46,7 +47,7 @@ def wait_for_nodes(probe: Probe, names: Sequence[str], timeout_s: float = START_
 
 def obeys(probe: Probe) -> bool:
     """Whether the controller takes targets: it is neither stopped nor in fault."""
-    return probe.status().state not in ("stopped", "fault")
+    return probe.status().state not in HALTED
 
 
 class Rig(Probe):

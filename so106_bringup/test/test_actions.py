@@ -12,7 +12,7 @@ from rclpy.executors import SingleThreadedExecutor
 from trajectory_msgs.msg import JointTrajectoryPoint
 
 from so106_description.figures import load_figures
-from so106_description.interface.commands import STALE_AFTER_S
+from so106_description.interface.tickets import FREEZE_S
 from so106_ros import Arm
 
 action = pytest.importorskip("control_msgs.action")
@@ -153,7 +153,7 @@ def test_a_goal_for_the_gripper_alone_brakes_the_goal_that_it_preempts(ready):
 def test_a_goal_that_was_sent_during_a_freeze_is_rejected(ready):
     rig, _, caller = ready
     rig.freeze("actions")
-    threading.Timer(STALE_AFTER_S + 0.2, rig.thaw, ["actions"]).start()
+    threading.Timer(FREEZE_S + 0.2, rig.thaw, ["actions"]).start()
     assert not caller.send(FOLLOW, move(HOME + PAN, 1.0)).accepted
     rig.wait(lambda: caller.send(FOLLOW, move(HOME, 0.1)).accepted, "a new goal to be accepted")
 

@@ -185,27 +185,44 @@ def test_a_time_out_or_an_exception_brakes_the_arm(rig, arm):
         other.home()
 
 
-@pytest.mark.parametrize("how", ["cancel", "hold", "Ctrl+C in park"])
-def test_a_brake_stops_a_goal_that_a_busy_node_takes_after_it(rig, arm, how):
+@pytest.mark.parametrize("how", ["cancel", "hold", "Ctrl+C in park", "unstamped"])
+def test_a_later_hold_beats_a_goal_that_a_paused_node_takes_after_it(rig, arm, how):
     node = "ik" if how == "hold" else "planner"
-    before_s = arm.status(node).values["goal_since_s"]
+    before = set(arm.status(node).results)
     rig.freeze(node)
-    thaw = threading.Timer(0.15, rig.thaw, [node])
+    thaw = threading.Timer(0.3, rig.thaw, [node])
     thaw.start()
     if how == "cancel":
         arm.move_joints(HOME + PAN, wait=False).cancel()
     elif how == "hold":
         arm.stream_pose(shift(0.2) @ arm.state.pose)
         arm.hold()
+    elif how == "unstamped":
+        rig.publish(topics.GOAL_JOINT, encode_joints(None, ["shoulder_pan"], [1.0]))
+        rig.publish(topics.TARGET_JOINT, encode_joints(None, ["shoulder_pan"], HOME[:1]))
     else:
         threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
             arm.park()
     thaw.join()
-    rig.wait(lambda: arm.status(node).values["goal_since_s"] > before_s, "the late goal")
-    rig.wait(lambda: arm.status(node).state in ("idle", "reached"), "its end")
+
+    def ended():
+        return [r for r in set(arm.status(node).results) - before if r.state != "accepted"]
+
+    (result,) = rig.wait(ended, "the late goal's result")
+    assert result.state in ("refused", "replaced")
     rig.wait(lambda: arm.status().state == "holding", "the brake")
-    np.testing.assert_allclose(arm.state.reference[:6], HOME, atol=0.15)
+    np.testing.assert_allclose(arm.state.reference[:6], HOME, atol=0.005)
+
+
+def test_a_cancel_leaves_a_later_command_to_run(arm):
+    first, second = slow_pan(arm), arm.move_joints(HOME - 0.1 * PAN, wait=False)
+    first.cancel()
+    second.wait()
+
+
+def test_a_refused_stream_is_logged(rig, arm, caplog):
+    rig.wait(lambda: arm.stream_wrench(np.zeros(6)) or "impedance mode" in caplog.text, "a warning")
 
 
 def test_a_chunk_can_be_braked_after_a_refused_one_and_beside_one_for_the_gripper(rig, arm):
@@ -270,7 +287,7 @@ def test_two_sims_in_two_namespaces_obey_only_their_own_targets(start_rig, rig, 
 
 
 def test_any_nodes_parameters_are_read_and_set_all_or_none(arm):
-    with pytest.raises(Refusal, match="speed_scale must be from"):
+    with pytest.raises(Refusal, match=r"from 0\.01 to 1"):
         arm.configure(detour=False, speed_scale=7)
     assert arm.parameter("ik.detour") is True
     arm.configure(**{"planner.horizon_s": 1, "speed_scale": 0.5})

@@ -85,7 +85,7 @@ def check_residual(target: JointTarget, info: BackendInfo, now_s: float) -> Spli
 
 
 def check_chunk(chunk: Chunk, info: BackendInfo, now_s: float) -> Split:
-    """Check a chunk. A lone point is a goal, so it may be as late as a streamed target."""
+    """Check all of a chunk but whether it has expired."""
     check_times(chunk.times_s)
     check_stamp(chunk.stamp_s, now_s, streamed=False)
     indices = joint_indices(chunk.names, info.names)
@@ -97,10 +97,14 @@ def check_chunk(chunk: Chunk, info: BackendInfo, now_s: float) -> Split:
     if chunk.velocities is not None:
         check_values(chunk.velocities, chunk.names, "velocity")
         _check_size(chunk.velocities, split, chunk.names, _ABSURD_RATE, "rad/s")
+    return split
+
+
+def check_not_expired(chunk: Chunk, now_s: float) -> None:
+    """A lone point is a goal, so it may be as late as a streamed target."""
     late_s = now_s - chunk.stamp_s - chunk.times_s[-1]
     if late_s > (MAX_TARGET_AGE_S if len(chunk.times_s) == 1 else 0.0):
         raise Refusal(f"the chunk has expired: its last point was due {late_s:.6g} s ago")
-    return split
 
 
 def knots_of(chunk: Chunk, picks: list[int]) -> Knots:

@@ -8,9 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from so106_control.commands import check_chunk, check_residual, check_target, knots_of
+from so106_control.commands import (
+    Split,
+    check_chunk,
+    check_not_expired,
+    check_residual,
+    check_target,
+    knots_of,
+)
 from so106_control.drive import Drive
 from so106_control.gripper import GripperControl
+from so106_control.outcomes import Outcomes
 from so106_control.reports import ChunkProgress, Reports
 from so106_control.settings import Settings
 from so106_description.arrays import Array
@@ -26,7 +34,8 @@ from so106_description.interface.commands import (
     check_resumed,
     check_stamp,
 )
-from so106_description.interface.view import GRABBED, IN_FREEDRIVE, NEEDS_CALIBRATION
+from so106_description.interface.tickets import REPLACED, Result, Ticket, outdated
+from so106_description.interface.view import NEEDS_CALIBRATION, check_free, check_running, route_id
 from so106_description.scene import Obstacle
 
 RATE_HZ = 1000.0
@@ -36,6 +45,7 @@ _NEEDS_MODEL = "{} needs an identified model: run `so106 identify`, or pass --tr
 class Controller:
     """A command is checked whole, and either acts or raises `Refusal` having changed nothing.
 
+    One with no ticket counts as sent at its stamp, or if it is a chunk, just now.
     Call `tick` every `dt_s`. `report` gives the status, the reference and the rest.
     `guarded=False` switches the collision guard and the watchdogs off, for experiments only.
     """
@@ -44,9 +54,10 @@ class Controller:
         self, figures: Figures, dt_s: float = 1 / RATE_HZ, *, guarded: bool = True
     ) -> None:
         self._drive = Drive(figures, dt_s, guarded)
-        self._arm, self._ownership = self._drive.arm, self._drive.ownership
+        self._arm, self.admission = self._drive.arm, self._drive.ownership
         self._chunks = 0
         self.report = Reports(self._drive)
+        self._outcomes = Outcomes(self._drive, self.report)
 
     @property
     def settings(self) -> Settings:
@@ -63,7 +74,10 @@ class Controller:
 
     def tick(self, now_s: float) -> ServoCommand | None:
         """Return the command to send, or None to leave the arm to the back end's hold."""
-        return self._drive.tick(now_s)
+        command = self._drive.tick(now_s)
+        if command is not None:
+            self._outcomes.look(now_s)
+        return command
 
     def configure(self, now_s: float, **changes: Any) -> None:
         """Change any of `Settings`' fields."""
@@ -72,44 +86,48 @@ class Controller:
             self._check_trust(self._drive.info, f"{settings.mode} mode")
         self._drive.configure(settings, now_s)
 
-    def stop(self, now_s: float) -> None:
+    def stop(self, now_s: float, cause: str = "") -> None:
         """Brake, keep the grip, and refuse all motion until `resume`."""
-        self._drive.stop(now_s)
+        self._drive.stop(now_s, "stopped", cause)
 
-    def resume(self, now_s: float) -> None:
-        """Accept commands again. Nothing moves."""
-        self._drive.resume(now_s)
+    def resume(self, now_s: float, ticket: Ticket | None = None) -> None:
+        """Accept commands again, unless a stop has come since this was sent. Nothing moves."""
+        self._drive.resume(now_s, ticket.sent_s if ticket else math.inf)
 
     def grab(self, grabbed: bool, now_s: float) -> None:
         """Take teleoperation's heartbeat. A grab stops what another owner was doing."""
-        self._ownership.grab(grabbed, now_s)
-        if grabbed and self._ownership.owner is not Owner.TELEOP and not self._drive.latch:
+        self.admission.grab(grabbed, now_s)
+        if grabbed and self.admission.owner is not Owner.TELEOP and not self._drive.latch:
             self._arm.switch(self._drive.mode)
             self._arm.halt()
-            self._claim(Owner.TELEOP, now_s, now_s)
+            self._claim(Owner.TELEOP, Ticket("grab", now_s), None, now_s)
 
-    def target_joint(self, target: JointTarget, now_s: float) -> None:
+    def target_joint(self, target: JointTarget, now_s: float, ticket: Ticket | None = None) -> None:
         """Take positions, or velocities alone, or efforts alone."""
-        info = self._check_running(target.stamp_s, now_s)
+        ticket = ticket or self.admission.issue("target_joint", min(target.stamp_s, now_s))
+        info = self._check_running(now_s)
         kind, values, split = check_target(target, info, now_s)
         if kind != "position" and not info.calibrated:
             raise Refusal(NEEDS_CALIBRATION)
+        gripper = self._admit(Owner.DIRECT, ticket, split, now_s)
         if split.columns:
-            self._check_arm_is_free(now_s)
             if kind == "effort":
                 self._check_trust(info, "an effort command")
                 if self._drive.mode != "position":
                     raise Refusal("effort commands need position mode: `so106 set mode position`")
+            goal = (split.columns, values[split.picks]) if kind == "position" else None
+            self._claim(Owner.DIRECT, ticket, goal, now_s)
             self._target_arm(kind, target.stamp_s, split.columns, values[split.picks], now_s)
-        if split.gripper is not None and self._drive.gripper:
-            self._drive.gripper.commanded_s = now_s
-            self._target_gripper(self._drive.gripper, kind, target, split.gripper)
+        if gripper and split.gripper is not None:
+            opening_m = min(max(values.item(split.gripper), info.lower[-1]), info.upper[-1])
+            self._claim_jaws(gripper, ticket, not split.columns, now_s)
+            self._outcomes.expect_jaws(opening_m if kind == "position" else None)
+            self._target_gripper(gripper, kind, target, split.gripper)
 
     def _target_arm(
         self, kind: str, stamp_s: float, columns: list[int], values: Array, now_s: float
     ) -> None:
         arm = self._arm
-        self._claim(Owner.DIRECT, now_s, now_s)
         if kind == "position":
             arm.when_ready(lambda _: arm.channel.position(stamp_s, columns, values), now_s)
         elif kind == "velocity":
@@ -134,54 +152,87 @@ class Controller:
             gripper.channel.velocity([0], np.sign([force_n]))
 
     def chunk(self, chunk: Chunk, now_s: float) -> None:
-        """Take a chunk. One on a private route is dropped quietly if its goal has lost the arm."""
-        issued_s = now_s if chunk.issued_s is None else chunk.issued_s
-        direct = chunk.source is Owner.DIRECT
-        if not direct and (
-            self._drive.latch or not self._ownership.allows(chunk.source, issued_s, now_s)
-        ):
-            return
-        info = self._check_running(chunk.stamp_s if direct else math.inf, now_s)
-        split = check_chunk(chunk, info, now_s)
-        # The planner itself keeps to `home` and `park` until the arm is calibrated.
-        if chunk.source not in (Owner.DIRECT, Owner.PLANNER) and not info.calibrated:
-            raise Refusal(NEEDS_CALIBRATION)
-        self._arm.channel.check_room(chunk.stamp_s, now_s)
-        if split.gripper is not None and self._drive.gripper:
-            self._drive.gripper.channel.check_room(chunk.stamp_s, now_s)
-        if split.columns:
-            self._check_arm_is_free(now_s, chunk.source)
-            self._claim(chunk.source, issued_s, now_s)
-            timed = chunk.stamp_s, split.columns, knots_of(chunk, split.picks)
-            self._arm.when_ready(lambda now_s: self._arm.channel.chunk(*timed, now_s), now_s)
-        if split.gripper is not None and (gripper := self._drive.gripper):
-            gripper.commanded_s = now_s
-            gripper.channel.chunk(chunk.stamp_s, [0], knots_of(chunk, [split.gripper]), now_s)
-        if direct:
-            self._chunks += 1
-            label = chunk.label or str(self._chunks)
-            self.report.chunk = ChunkProgress(label, now_s, chunk.stamp_s + chunk.times_s)
+        """Take a chunk from `joint_trajectory`."""
+        ticket = chunk.ticket or self.admission.issue("joint_trajectory", now_s)
+        split = check_chunk(chunk, self._check_running(now_s), now_s)
+        check_resumed(chunk.stamp_s, self._drive.resumed_s)
+        check_not_expired(chunk, now_s)
+        self._start(chunk, ticket, split, now_s)
+        self._chunks += 1
+        label = chunk.label or str(self._chunks)
+        self.report.chunk = ChunkProgress(label, now_s, chunk.stamp_s + chunk.times_s)
 
-    def residual_joint(self, target: JointTarget, now_s: float) -> None:
+    def route(self, chunk: Chunk, now_s: float) -> Refusal | None:
+        """Take a source's chunk, or return why not, which the source then reads in the results.
+
+        One that has expired, or whose command has been overtaken, is only dropped: its source sees
+        that for itself.
+        """
+        ticket, admission = chunk.ticket, self.admission
+        assert ticket is not None
+        self._drive.notice(now_s)
+        expired = chunk.stamp_s + chunk.times_s[-1] < now_s
+        if expired or self._drive.latch or not admission.admits(ticket.sent_s):
+            return None
+        try:
+            with admission.results.refusing(route_id(chunk.source, ticket)):
+                info = self._check_running(now_s)
+                # The planner itself keeps to `home` and `park` until the arm is calibrated.
+                if chunk.source is not Owner.PLANNER and not info.calibrated:
+                    raise Refusal(NEEDS_CALIBRATION)
+                # Of two commands from one instant, a replan never takes the arm from the other.
+                tied = ticket.sent_s == admission.not_before_s
+                if tied and admission.owner not in (chunk.source, Owner.NONE):
+                    raise outdated(REPLACED)
+                self._start(chunk, ticket, check_chunk(chunk, info, now_s), now_s)
+        except Refusal as refusal:
+            return refusal
+        return None
+
+    def _start(self, chunk: Chunk, ticket: Ticket, split: Split, now_s: float) -> None:
+        gripper = self._admit(chunk.source, ticket, split, now_s)
+        self._arm.channel.check_room(chunk.stamp_s, now_s)
+        if gripper:
+            gripper.channel.check_room(chunk.stamp_s, now_s)
+        if split.columns:
+            knots = knots_of(chunk, split.picks)
+            self._claim(chunk.source, ticket, (split.columns, knots.positions[-1]), now_s)
+            timed = chunk.stamp_s, split.columns, knots
+            self._arm.when_ready(lambda now_s: self._arm.channel.chunk(*timed, now_s), now_s)
+        if gripper and split.gripper is not None:
+            self._claim_jaws(gripper, ticket, not split.columns, now_s)
+            self._outcomes.expect_jaws(None, chunk.stamp_s + chunk.times_s[-1])
+            gripper.channel.chunk(chunk.stamp_s, [0], knots_of(chunk, [split.gripper]), now_s)
+
+    def residual_joint(
+        self, target: JointTarget, now_s: float, ticket: Ticket | None = None
+    ) -> None:
         """Add a bounded offset to the reference. It fades when no more come."""
-        info = self._check_running(target.stamp_s, now_s)
+        ticket = ticket or self.admission.issue("residual_joint", target.stamp_s)
+        info = self._check_running(now_s)
         split = check_residual(target, info, now_s)
+        self._drive.extras.check(ticket.sent_s)
         if not info.calibrated:
             raise Refusal(NEEDS_CALIBRATION)
-        self._check_arm_is_free(now_s)
+        self._check_arm_is_free(Owner.DIRECT, now_s)
         if not self._arm.follows_reference:
             raise Refusal(
                 "a residual needs a reference to add to, and the arm is not following one"
             )
         self._arm.channel.residual(split.columns, target.position[split.picks])
+        self.admission.results.add(Result(ticket.id, "done"))
 
-    def target_wrench(self, wrench: Array, frame: str, stamp_s: float, now_s: float) -> None:
+    def target_wrench(
+        self, wrench: Array, frame: str, stamp_s: float, now_s: float, ticket: Ticket | None = None
+    ) -> None:
         """Set impedance mode's extra wrench, until the next one, a stop or a change of mode.
 
         Given in `tcp`, it is turned into `base_link`'s axes once, at the present reference.
         """
-        self._check_running(stamp_s, now_s)
+        ticket = ticket or self.admission.issue("target_wrench", stamp_s)
+        self._check_running(now_s)
         check_stamp(stamp_s, now_s, streamed=True)
+        self._drive.extras.check(ticket.sent_s)
         if self._drive.mode != "impedance":
             raise Refusal("a wrench needs impedance mode: run `so106 set mode impedance`")
         if frame == TOOL_FRAME and wrench.shape == (6,):
@@ -190,37 +241,52 @@ class Controller:
         elif frame not in ("", BASE_FRAME, TOOL_FRAME):
             raise Refusal(f"unknown frame {frame[:40]!r}: use {BASE_FRAME} or {TOOL_FRAME}")
         self._arm.impedance.set_wrench(wrench)
+        self.admission.results.add(Result(ticket.id, "done"))
 
     def target_stiffness(self, stiffness: Array) -> None:
         """Set impedance mode's spring along `base_link`'s axes: 3 × N/m, then 3 × N·m/rad."""
         self._arm.impedance.set_stiffness(stiffness)
 
-    def _claim(self, source: Owner, issued_s: float, now_s: float) -> None:
-        self._ownership.take(source, issued_s)
-        self.report.chunk, self.report.commanded_s = None, now_s
-
-    def _check_running(self, stamp_s: float, now_s: float) -> BackendInfo:
+    def _check_running(self, now_s: float) -> BackendInfo:
         drive = self._drive
-        if drive.latch:
-            why = f" ({drive.cause})" if drive.cause else ""
-            raise Refusal(f"the controller's state is {drive.latch}{why}: run `so106 resume`")
+        drive.notice(now_s)
+        if drive.info is not None:
+            check_running(self.report.state, self.report.fault)
         if drive.info is None or not drive.listening:
             raise Refusal(
                 "no servo state has arrived yet: is the sim or the hardware node running?"
             )
-        if not drive.info.torque_on:
-            raise Refusal("torque is off: run `so106 resume --torque`")
-        if drive.out_of_touch(now_s):
-            raise Refusal("the controller or its back end has been stalled: send the command again")
-        check_resumed(stamp_s, drive.resumed_s)
         return drive.info
 
-    def _check_arm_is_free(self, now_s: float, source: Owner = Owner.DIRECT) -> None:
-        if self._drive.mode == "freedrive":
-            raise Refusal(IN_FREEDRIVE)
-        if self._ownership.grabbed(now_s) and source is not Owner.TELEOP:
-            raise Refusal(GRABBED)
-        if self._ownership.parked_for_heat and source is Owner.DIRECT:
+    def _admit(
+        self, source: Owner, ticket: Ticket, split: Split, now_s: float
+    ) -> GripperControl | None:
+        """Refuse a command that may not act. Returns the gripper, if the command may move it.
+
+        A newer command to the gripper alone takes only the gripper's part from an older one.
+        """
+        jaws = self._drive.jaws
+        if split.columns:
+            self._check_arm_is_free(source, now_s)
+        (self.admission if split.columns else jaws).check(ticket.sent_s)
+        named = split.gripper is not None and jaws.admits(ticket.sent_s)
+        return self._drive.gripper if named else None
+
+    def _claim(
+        self, source: Owner, ticket: Ticket, goal: tuple[list[int], Array] | None, now_s: float
+    ) -> None:
+        self.admission.take(source, ticket)
+        self._outcomes.arm_goal, self.report.chunk, self.report.commanded_s = goal, None, now_s
+
+    def _claim_jaws(
+        self, gripper: GripperControl, ticket: Ticket, alone: bool, now_s: float
+    ) -> None:
+        self._drive.jaws.accept(ticket, reported=alone)
+        gripper.commanded_s = now_s
+
+    def _check_arm_is_free(self, source: Owner, now_s: float) -> None:
+        check_free(source, self._drive.mode, self.admission.grabbed(now_s))
+        if self.admission.parked_for_heat and source is not Owner.PLANNER:
             hot = ", ".join(self.report.backend.hot)
             raise Refusal(f"{hot} is too hot, so the planner keeps the arm: let it cool")
 

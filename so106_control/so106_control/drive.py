@@ -13,7 +13,7 @@ from so106_control.settings import Settings
 from so106_description.errors import Refusal, So106Error
 from so106_description.figures import Figures
 from so106_description.interface.backend import HOLD_AFTER_S, BackendInfo, ServoCommand, ServoState
-from so106_description.interface.commands import Owner
+from so106_description.interface.tickets import WOKE, Admission, Results, outdated
 
 _STATE_TIMEOUT_S = 0.1  # With no reading for this long, leave the hold to the back end.
 _LOST_AFTER_S = 0.5  # After a gap this long, no motion is taken up again.
@@ -26,6 +26,8 @@ class Drive:
     Attributes:
         state: The newest reading of the present epoch.
         latch: `stopped` or `fault` until `resume`, else empty; `cause` says why.
+        ownership, jaws, extras: Admit commands to the arm, to the gripper, and those that are
+            added on top: residuals and wrenches.
     """
 
     def __init__(self, figures: Figures, dt_s: float, guarded: bool) -> None:
@@ -33,11 +35,13 @@ class Drive:
         self.settings = Settings.defaults(figures)
         self.arm = ArmControl(figures, dt_s, guarded)
         self.gripper = GripperControl(figures, dt_s) if figures.jaws else None
-        self.ownership = Ownership()
+        self.results = Results()
+        self.ownership = Ownership(self.results, _LOST_AFTER_S)
+        self.jaws, self.extras = Admission(self.results), Admission(self.results)
         self.info: BackendInfo | None = None
         self.state: ServoState | None = None
         self.latch = self.cause = ""
-        self.resumed_s = self.tick_s = -math.inf
+        self.resumed_s = self.tick_s = self._halted_s = -math.inf
         self._heard_s = self._observed_s = self._sent_s = -math.inf
         self._joined_s = -math.inf  # When the reference last started from rest.
         self._unheard_s = 0.0  # For how long the back end has held although we were sending.
@@ -60,7 +64,7 @@ class Drive:
             self.info.torque_on,
         ):
             self._restart_due, self._unread = True, False
-            self.ownership.take(Owner.NONE, now_s)
+            self._bar(now_s, "the back end restarted, or its torque was switched")
         self.info, self.ownership.hot = info, bool(info.hot)
         if info.fault:
             self.stop(now_s, "fault", info.fault)
@@ -71,7 +75,7 @@ class Drive:
             "freedrive" in (settings.mode, self.settings.mode)
             and settings.mode != self.settings.mode
         ):
-            self.ownership.take(Owner.NONE, now_s)
+            self.ownership.bar(now_s, "freedrive mode began or ended")
         if settings != self.settings and self.arm.regime == "position":
             self.arm.law.blend()
         mode, self.settings = self.mode, settings
@@ -94,25 +98,38 @@ class Drive:
         if self.latch != "fault":
             self.latch, self.cause = latch, cause or self.cause
         self.arm.switch("position")
-        self._halt(now_s)
+        self._halt(now_s, f"the arm was stopped ({cause})" if cause else "the arm was stopped")
 
-    def _halt(self, now_s: float) -> None:
+    def notice(self, now_s: float) -> None:
+        """Drop all motion on waking from a freeze: someone may have reached in meanwhile."""
+        if self.ownership.notice(now_s):
+            self._halt(self.ownership.not_before_s, WOKE)
+
+    def _bar(self, now_s: float, event: str) -> None:
+        for admission in (self.ownership, self.jaws, self.extras):
+            admission.bar(now_s, event)
+
+    def _halt(self, now_s: float, event: str) -> None:
         self.arm.halt()
         if self.gripper:
             self.gripper.channel.halt()
-        self.ownership.take(Owner.NONE, now_s)
+        self._halted_s = now_s
+        self._bar(now_s, event)
 
-    def resume(self, now_s: float) -> None:
+    def resume(self, now_s: float, sent_s: float) -> None:
+        self.notice(now_s)
         if self.info is not None and self.info.fault:
             raise Refusal(f"the back end still has a fault: {self.info.fault}")
         if not self.latch:
             return
+        if sent_s < self._halted_s:
+            raise outdated("the arm was last stopped")
         if now_s - self._heard_s > _LOST_AFTER_S:
             raise Refusal("no servo state is arriving: is the sim or the hardware node running?")
         self.latch, self.cause, self.resumed_s = "", "", now_s
         self._restart_due |= self._silent
         self._silent = False
-        self.ownership.take(Owner.NONE, now_s)
+        self._bar(now_s, "the last resume")
         self.arm.switch(self.mode)
 
     @property
@@ -120,11 +137,8 @@ class Drive:
         """Whether the reference has started from a reading of the present epoch."""
         return self.state is not None and not self._restart_due
 
-    def out_of_touch(self, now_s: float) -> bool:
-        """Whether no command has gone out for so long that the next tick will drop all motion."""
-        return now_s - self._sent_s > _LOST_AFTER_S
-
     def tick(self, now_s: float) -> ServoCommand | None:
+        self.notice(now_s)
         paused_s, self.tick_s = now_s - self.tick_s, now_s
         info, state = self.info, self.state
         if info is None or state is None:
@@ -174,8 +188,8 @@ class Drive:
 
     def _rejoin(self, state: ServoState, now_s: float) -> None:
         """The back end has been holding the arm. Start again from rest: never catch up."""
-        if self.out_of_touch(now_s):
-            self._halt(now_s)
+        if now_s - self._sent_s > _LOST_AFTER_S:
+            self._halt(now_s, WOKE)
         self._joined_s = now_s
         self.arm.rejoin(state, now_s)
         if self.gripper:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,12 +15,13 @@ from so106_description.arrays import floats
 from so106_description.figures import Figures
 from so106_description.interface.backend import BackendInfo
 from so106_description.interface.commands import Owner
+from so106_description.interface.tickets import Result, Ticket
 from so106_ros import clock, topics
 from so106_ros.chunks import decode_chunk
 from so106_ros.geometry import decode_vector, encode_pose, encode_vector
 from so106_ros.joints import decode_joints, decode_servo_state, encode_joints, encode_servo
 from so106_ros.loops import run_paced
-from so106_ros.node import Node, StatusPublisher
+from so106_ros.node import Node, StatusPublisher, decode_message
 from so106_ros.process import declare_figures, run_node
 from so106_ros.status import ERROR, OK, WARN, Report
 from so106_ros.text import decode_json, encode_json
@@ -79,45 +82,48 @@ class ControllerNode:
         node.subscribe(
             topics.SERVO_INFO, lambda data, at: core.set_backend(decode_json(data, BackendInfo), at)
         )
-        node.subscribe(
-            topics.TARGET_JOINT,
-            lambda data, at: core.target_joint(decode_joints(data, at), at),
-            urgent=True,
-        )
-        node.subscribe(
-            topics.RESIDUAL_JOINT, lambda data, at: core.residual_joint(decode_joints(data, at), at)
-        )
+        command = partial(node.command, core.admission)
+        command(topics.TARGET_JOINT, partial(self._on_joints, core.target_joint), urgent=True)
+        command(topics.RESIDUAL_JOINT, partial(self._on_joints, core.residual_joint))
+        command(topics.JOINT_TRAJECTORY, self._on_chunk)
+        command(topics.TARGET_WRENCH, self._on_wrench)
+        command(topics.TARGET_STIFFNESS, self._on_stiffness)
         for topic, source in (
-            (topics.JOINT_TRAJECTORY, Owner.DIRECT),
             (topics.ROUTE_IK, Owner.IK),
             (topics.ROUTE_PLANNER, Owner.PLANNER),
             (topics.ROUTE_TELEOP, Owner.TELEOP),
         ):
-            node.subscribe(topic, partial(self._on_chunk, source), urgent=source is Owner.IK)
-        node.subscribe(topics.TARGET_WRENCH, self._on_wrench)
-        node.subscribe_message(
-            topics.TARGET_STIFFNESS, lambda message, _: core.target_stiffness(floats(message.data))
-        )
+            node.subscribe(topic, partial(self._on_route, source), urgent=source is Owner.IK)
         node.subscribe_message(topics.TELEOP_GRAB, lambda message, at: core.grab(message.data, at))
-        self._scene = SceneGate(node, lambda obstacles, _: core.set_obstacles(obstacles))
+        self._scene = SceneGate(
+            node, lambda obstacles, _: core.set_obstacles(obstacles), on_loss=core.stop
+        )
         node.serve(topics.STOP, lambda _, at: core.stop(at), urgent=True)
-        node.serve(topics.RESUME, self._on_resume)
-
-    def _on_resume(self, *_: object) -> None:
-        # A zero stamp would let a command that is still queued from the stop pass as new.
-        self._node.take_waiting()
-        self._core.resume(clock.now())
+        node.serve_command(core.admission, topics.RESUME, core.resume)
 
     def _on_state(self, data: bytes, now_s: float) -> None:
         if self._report.has_backend and self._scene.open:  # Until then the back end holds the arm.
             self._core.offer_state(decode_servo_state(data, now_s, self._names), now_s)
 
-    def _on_chunk(self, source: Owner, data: bytes, now_s: float) -> None:
-        self._core.chunk(decode_chunk(data, now_s, source), now_s)
+    def _on_joints(
+        self, take: Callable[..., None], data: bytes, now_s: float, ticket: Ticket
+    ) -> None:
+        take(decode_joints(data, now_s), now_s, ticket)
 
-    def _on_wrench(self, data: bytes, now_s: float) -> None:
+    def _on_chunk(self, data: bytes, now_s: float, ticket: Ticket) -> None:
+        self._core.chunk(replace(decode_chunk(data, now_s), ticket=ticket), now_s)
+
+    def _on_route(self, source: Owner, data: bytes, now_s: float) -> None:
+        if refusal := self._core.route(decode_chunk(data, now_s, source), now_s):
+            raise refusal
+
+    def _on_wrench(self, data: bytes, now_s: float, ticket: Ticket) -> None:
         wrench = decode_vector(data, now_s)
-        self._core.target_wrench(wrench.value, wrench.frame, wrench.stamp_s, now_s)
+        self._core.target_wrench(wrench.value, wrench.frame, wrench.stamp_s, now_s, ticket)
+
+    def _on_stiffness(self, data: bytes, _: float, ticket: Ticket) -> None:
+        self._core.target_stiffness(floats(decode_message(topics.TARGET_STIFFNESS, data).data))
+        self._core.admission.results.add(Result(ticket.id, "done"))
 
     def tick(self, now_s: float) -> None:
         command = self._core.tick(now_s)
@@ -171,7 +177,7 @@ class ControllerNode:
         if not report.ready:
             awaited = "back end" if self._scene.open else "scene node"
             return [Report("control", WARN, f"waiting for the {awaited}", {})]
-        figures, cause = report.health(), str(report.status().values["fault"])
+        figures, cause = report.health(), report.fault
         level = ERROR if report.state == "fault" else WARN if cause or figures["saturated"] else OK
         return [Report("control", level, cause or report.state, figures)]
 

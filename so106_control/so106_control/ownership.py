@@ -3,14 +3,15 @@
 import math
 
 from so106_description.interface.commands import GRAB_TIMEOUT_S, Owner
+from so106_description.interface.tickets import Admission, Results, Ticket
 
 
-class Ownership:
-    """The arm's owner. The gripper has none: its newest command always acts."""
+class Ownership(Admission):
+    """The arm's admission, and its owner. The gripper has an admission of its own, and no owner."""
 
-    def __init__(self) -> None:
+    def __init__(self, results: Results, freeze_s: float) -> None:
+        super().__init__(results, freeze_s)
         self.owner = Owner.NONE
-        self.since_s = -math.inf
         self.hot = False  # A servo is close to cutting out.
         self._grab_ends_s = -math.inf
 
@@ -26,13 +27,11 @@ class Ownership:
         """Take one heartbeat of teleoperation's grab, or its release."""
         self._grab_ends_s = now_s + GRAB_TIMEOUT_S if grabbed else -math.inf
 
-    def allows(self, source: Owner, issued_s: float, now_s: float) -> bool:
-        """Whether a command that its user sent at `issued_s` may act. A replan is never new."""
-        if self.grabbed(now_s):
-            return source is Owner.TELEOP and (source is self.owner or issued_s > self.since_s)
-        if self.parked_for_heat:
-            return source is Owner.PLANNER
-        return source is self.owner or issued_s > self.since_s
+    def take(self, source: Owner, ticket: Ticket) -> None:
+        """Accept a command. A source reports its own results."""
+        self.accept(ticket, reported=source is Owner.DIRECT)
+        self.owner = source
 
-    def take(self, source: Owner, issued_s: float) -> None:
-        self.owner, self.since_s = source, max(self.since_s, issued_s)
+    def bar(self, now_s: float, event: str) -> None:
+        super().bar(now_s, event)
+        self.owner = Owner.NONE

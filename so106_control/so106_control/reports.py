@@ -17,7 +17,7 @@ from so106_description.errors import So106Error
 from so106_description.interface.backend import BackendInfo, ServoState
 from so106_description.interface.commands import Owner
 from so106_description.interface.status import Status, StatusValue
-from so106_description.interface.view import ActionSchema, ControllerView
+from so106_description.interface.view import TORQUE_OFF, ActionSchema, ControllerView
 
 _GUARD_SHOWN_S = 0.25  # So that a status at 20 Hz cannot miss a guard that acted once.
 
@@ -89,6 +89,11 @@ class Reports:
         return "moving" if drive.arm.busy else "holding"
 
     @property
+    def fault(self) -> str:
+        """Why the arm is halted, if it was not told to stop."""
+        return self._drive.cause or ("" if self.backend.torque_on else TORQUE_OFF)
+
+    @property
     def guard(self) -> str:
         """The guards that have just acted, joined by commas."""
         since_s = self._drive.tick_s - _GUARD_SHOWN_S
@@ -112,8 +117,8 @@ class Reports:
     def _running_chunk(self) -> ChunkProgress | None:
         """The chunk, unless a stop, a fault, freedrive or a new epoch has dropped it."""
         chunk, ownership = self.chunk, self._drive.ownership
-        dropped = chunk and ownership.owner is Owner.NONE and ownership.since_s >= chunk.arrival_s
-        return None if dropped else chunk
+        barred_s = ownership.not_before_s if ownership.owner is Owner.NONE else -math.inf
+        return chunk if chunk and chunk.arrival_s > barred_s else None
 
     def _consumed(self, chunk: ChunkProgress) -> int:
         now_s, motion = self._drive.tick_s, self._drive.arm.track.motion
@@ -145,13 +150,13 @@ class Reports:
             self.state,
             {
                 "owner": drive.ownership.owner.value,
-                "owner_since_s": drive.ownership.since_s,
+                "owner_since_s": drive.ownership.not_before_s,
                 "resumed_since_s": drive.resumed_s,
                 "grabbed": drive.ownership.grabbed(drive.tick_s),
                 "mode": drive.mode,
                 "guard": self.guard,
                 "last_guard": max(acted, key=acted.__getitem__, default=""),
-                "fault": drive.cause or ("" if self.backend.torque_on else "torque is off"),
+                "fault": self.fault,
                 "chunk": chunk.label if chunk else "",
                 "chunk_steps": len(chunk.due_s) if chunk else 0,
                 "chunk_consumed": self._consumed(chunk) if chunk else 0,
@@ -159,6 +164,7 @@ class Reports:
                 "gripper_since_s": drive.gripper.commanded_s if drive.gripper else 0.0,
                 "tracking_error_rad": float(np.abs(drive.arm.law.table[ERROR]).max()),
             },
+            tuple(drive.results),
         )
 
     def health(self) -> dict[str, StatusValue]:
@@ -211,9 +217,11 @@ class Reports:
             velocity=reference.velocity,
             state=self.state,
             owner=drive.ownership.owner,
-            owner_since_s=drive.ownership.since_s,
+            owner_since_s=drive.ownership.not_before_s,
             grabbed=drive.ownership.grabbed(drive.tick_s),
             guard=self.guard,
             schema=self.schema(),
             resumed_since_s=drive.resumed_s,
+            fault=self.fault,
+            results=tuple(drive.results),
         )

@@ -1,5 +1,6 @@
 """The `ik` node: Cartesian targets in, joint chunks out. It wakes when a target arrives."""
 
+from so106_description.interface.tickets import Ticket
 from so106_ik.motion.costs import ORIENTATION_COST, POSITION_COST
 from so106_ik.tracker import IkCore
 from so106_ros import topics
@@ -55,26 +56,26 @@ def run(node: Node) -> None:
     core.warm_up()
     link = SourceLink(node, core, topics.ROUTE_IK, topics.IK_STATUS)
 
-    def on_pose(data: bytes, now_s: float) -> None:
+    def on_pose(data: bytes, now_s: float, ticket: Ticket) -> None:
         stamp_s, _, pose = decode_pose(data, now_s)
-        core.set_pose(pose, now_s, link.view(now_s), stamp_s)
+        core.set_pose(pose, now_s, link.view(now_s), stamp_s, ticket)
 
-    def on_delta(data: bytes, now_s: float) -> None:
+    def on_delta(data: bytes, now_s: float, ticket: Ticket) -> None:
         stamp_s, frame, step = decode_pose(data, now_s, BASE_OR_TOOL)
-        core.set_delta(step, now_s, link.view(now_s), frame, stamp_s)
+        core.set_delta(step, now_s, link.view(now_s), frame, stamp_s, ticket)
 
-    def on_twist(data: bytes, now_s: float) -> None:
+    def on_twist(data: bytes, now_s: float, ticket: Ticket) -> None:
         stamp_s, frame, twist = decode_vector(data, now_s)
-        core.set_twist(twist, now_s, link.view(now_s), frame, stamp_s)
+        core.set_twist(twist, now_s, link.view(now_s), frame, stamp_s, ticket)
 
-    def on_chunk(data: bytes, now_s: float) -> None:
+    def on_chunk(data: bytes, now_s: float, ticket: Ticket) -> None:
         stamp_s, times_s, poses = decode_pose_chunk(data, now_s)
-        core.set_pose_chunk(times_s, poses, now_s, link.view(now_s), stamp_s)
+        core.set_pose_chunk(times_s, poses, now_s, link.view(now_s), stamp_s, ticket)
 
-    node.subscribe(topics.TARGET_POSE, on_pose, urgent=True)
-    node.subscribe(topics.TARGET_DELTA, on_delta, urgent=True)
-    node.subscribe(topics.TARGET_TWIST, on_twist, urgent=True)
-    node.subscribe(topics.POSE_TRAJECTORY, on_chunk, urgent=True)
+    node.command(core.admission, topics.TARGET_POSE, on_pose, urgent=True)
+    node.command(core.admission, topics.TARGET_DELTA, on_delta, urgent=True)
+    node.command(core.admission, topics.TARGET_TWIST, on_twist, urgent=True)
+    node.command(core.admission, topics.POSE_TRAJECTORY, on_chunk, urgent=True)
     run_on_arrival(node, core.period_s, link.tick)
 
 

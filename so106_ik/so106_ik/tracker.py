@@ -12,12 +12,14 @@ from so106_description.figures import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figure
 from so106_description.interface.checks import check_times
 from so106_description.interface.commands import (
     RESIDUAL_GAP_RAD,
-    STALE_AFTER_S,
     Chunk,
     Owner,
+    check_resumed,
     check_stamp,
 )
+from so106_description.interface.source import SourceAdmission
 from so106_description.interface.status import Status, StatusValue
+from so106_description.interface.tickets import Ticket
 from so106_description.interface.view import ActionSchema, ControllerView
 from so106_description.scene import Obstacle
 from so106_ik.folds import Fold
@@ -43,8 +45,8 @@ class IkCore:
     """Moves the tool in straight lines, on its present fold and clear of everything.
 
     Poses are 4 × 4 matrices of `tcp` in `base_link`. Each command replaces the last, or raises
-    `Refusal` and changes nothing. `stamp_s` is when its sender made it; None means now. Call
-    `update` every `period_s`, and at once after a command.
+    `Refusal` and changes nothing. `stamp_s` is when its sender made it; None means now. One with
+    no ticket counts as sent then, or if it is a chunk, just now. This is a `MotionSource`.
 
     Args:
         figures: The arm and its tool.
@@ -67,7 +69,9 @@ class IkCore:
         self._arrived = False
         self._outdated = False  # Things have changed since the arm arrived.
         self._held = Shortfall()  # Set while something outside IK keeps the arm from its goal.
-        self._issued_s = self._sent_issued_s = 0.0
+        self.admission = SourceAdmission(source)
+        self._forwarded = self.admission.ticket
+        self._goal_since_s = 0.0
         self._restarted_s = -math.inf
         self._guard = ""  # The controller's collision guard, if it has acted since then.
         self._braking = False
@@ -96,11 +100,16 @@ class IkCore:
         self._replan()
 
     def set_pose(
-        self, pose: ArrayLike, now_s: float, view: ControllerView, stamp_s: float | None = None
+        self,
+        pose: ArrayLike,
+        now_s: float,
+        view: ControllerView,
+        stamp_s: float | None = None,
+        ticket: Ticket | None = None,
     ) -> None:
         """Go to a pose. Poses that follow each other closely are followed as a stream."""
         target = checked_pose(pose, "the target pose")
-        stamp_s = self._accept(now_s, view, stamp_s)
+        stamp_s = self._accept("target_pose", now_s, view, stamp_s, ticket)
         self._go_to(target, "pose", now_s, stamp_s)
 
     def set_delta(
@@ -110,13 +119,14 @@ class IkCore:
         view: ControllerView,
         frame: str = BASE_FRAME,
         stamp_s: float | None = None,
+        ticket: Ticket | None = None,
     ) -> None:
         """Take a step (4 × 4) from the commanded pose, along the axes of `base_link` or `tcp`.
 
         Its rotation is about the tool point. Steps add up, but never on top of a missed target.
         """
         delta, in_tool = checked_pose(step, "the step"), _is_tool(frame)
-        stamp_s = self._accept(now_s, view, stamp_s)
+        stamp_s = self._accept("target_delta", now_s, view, stamp_s, ticket)
         follower = self._follower
         if isinstance(follower, PoseFollower):
             target = follower.commanded_pose()
@@ -137,10 +147,11 @@ class IkCore:
         view: ControllerView,
         frame: str = BASE_FRAME,
         stamp_s: float | None = None,
+        ticket: Ticket | None = None,
     ) -> None:
         """Move the tool point [m/s] and turn about it [rad/s], along `base_link` or `tcp`."""
         velocity, in_tool = checked_vector(twist, TWIST_SIZE, "the twist"), _is_tool(frame)
-        self._accept(now_s, view, stamp_s)
+        self._accept("target_twist", now_s, view, stamp_s, ticket)
         if not isinstance(self._follower, TwistFollower):
             self._follower = TwistFollower(*self._parts, now_s)
         self._follower.set_twist(velocity, in_tool, now_s)
@@ -153,6 +164,7 @@ class IkCore:
         now_s: float,
         view: ControllerView,
         stamp_s: float | None = None,
+        ticket: Ticket | None = None,
     ) -> None:
         """Follow poses (n × 4 × 4), of which pose i is due at stamp_s + times_s[i]."""
         times, targets = numbers(times_s, "the times").ravel(), numbers(poses, "the poses")
@@ -166,20 +178,20 @@ class IkCore:
             raise Refusal(
                 f"the chunk expired {now_s - times[-1]:.3g} s ago: check delay and clocks"
             )
-        self._accept(now_s, view, stamp_s, streamed=False)
+        check_resumed(now_s if stamp_s is None else stamp_s, view.resumed_since_s)
+        ticket = ticket or self.admission.issue("pose_trajectory", now_s)
+        self._accept("pose_trajectory", now_s, view, stamp_s, ticket, streamed=False)
         self._follower = ChunkFollower(*self._parts, times, targets)
         self._arrived, self._held = False, Shortfall()
 
     def brake(self) -> None:
         """Drop the target, and stop along the way that the arm was going."""
         self._follower, self._braking = None, self._owns
-
-    def let_go(self) -> None:
-        """Drop the target, and send nothing more until the next command."""
-        self._follower, self._owns, self._braking = None, False, False
+        self.admission.end("failed", "it was braked")
 
     def update(self, now_s: float, view: ControllerView) -> Chunk | None:
         """Advance, and return a chunk if the controller needs a new one."""
+        self.admission.notice(now_s)
         if not self._owns:
             return None
         self._observe(now_s, view)
@@ -189,21 +201,23 @@ class IkCore:
             self._braking = False
         else:
             self._work(self._follower, now_s, view)
+            self._conclude()
         # A repeated target plans nothing new, but is still the user's newest command.
-        unheard = view.owner is not self._source and self._sent_issued_s < self._issued_s
+        ticket = self.admission.ticket
+        unheard = view.owner is not self._source and self._forwarded is not ticket
         if not (self._owns and (self._trajectory.changed or unheard)):
             return None
-        self._trajectory.changed, self._sent_issued_s = False, self._issued_s
+        self._trajectory.changed, self._forwarded = False, ticket
         positions, velocities = self._trajectory.samples(now_s)
         names, times_s = self._figures.arm_names, STEP_S * np.arange(len(positions))
-        return Chunk(now_s, names, times_s, positions, velocities, self._source, self._issued_s)
+        return Chunk(now_s, names, times_s, positions, velocities, self._source, ticket)
 
     def status(self) -> Status:
         """Return the state word, which is about the command that arrived at `goal_since_s`."""
         follower = self._follower
-        values: dict[str, StatusValue] = {"goal_since_s": self._issued_s, "reason": ""}
+        values: dict[str, StatusValue] = {"goal_since_s": self._goal_since_s, "reason": ""}
         if follower is None:
-            return Status("idle", values)
+            return Status("idle", values, tuple(self.admission.results))
         shortfall = self._held if self._held.cause else follower.shortfall
         # A single pose has its outcome once the arm is there. Anything else has it at once.
         single = (
@@ -225,20 +239,40 @@ class IkCore:
             fold=str(Fold(self._constraints.folds[0])),
             path="detour" if follower.detouring else "straight",
         )
-        return Status(state, values)
+        return Status(state, values, tuple(self.admission.results))
+
+    def _conclude(self) -> None:
+        """Give the command its result, once the arm has got as far as it will."""
+        follower = self._follower
+        if follower is None:
+            self.admission.end("done")
+        elif self._arrived or (self._held.cause and isinstance(follower, PoseFollower)):
+            shortfall = self._held if self._held.cause else follower.shortfall
+            cause = shortfall.cause and f"{shortfall.state}: {shortfall.reason}"
+            self.admission.end("failed" if cause else "done", cause)
 
     def _accept(
-        self, now_s: float, view: ControllerView, stamp_s: float | None, *, streamed: bool = True
+        self,
+        topic: str,
+        now_s: float,
+        view: ControllerView,
+        stamp_s: float | None,
+        ticket: Ticket | None,
+        *,
+        streamed: bool = True,
     ) -> float:
         """Refuse a command that cannot act now, or take the arm for it. Returns its stamp."""
         stamp_s = now_s if stamp_s is None else stamp_s
         check_stamp(stamp_s, now_s, streamed=streamed)
-        view.check_accepts(self._source, stamp_s)
+        view.check_calibrated()
+        ticket = ticket or self.admission.issue(topic, min(stamp_s, now_s))
+        self.admission.admit(ticket, now_s, view)
         self._observe(now_s, view)
         if not self._owns:
             self._restart(now_s, view)
             self._constraints.folds = self._constraints.folds_at(self._trajectory.state(now_s)[0])
-        self._owns, self._braking, self._issued_s = True, False, now_s
+        self.admission.accept(ticket)
+        self._owns, self._braking, self._goal_since_s = True, False, now_s
         return stamp_s
 
     def _go_to(self, target: Array, kind: str, now_s: float, stamp_s: float) -> None:
@@ -268,11 +302,8 @@ class IkCore:
         self._constraints.opening_m = opening_m
         if not self._owns:
             return
-        halted = view.state in ("stopped", "fault") or view.schema.mode == "freedrive"
-        # The planner keeps a hot arm. A target that waited for it would act long after it was sent.
-        ignored = view.owner is not self._source and view.time_s > self._issued_s + STALE_AFTER_S
-        if halted or ignored or view.displaces(self._source, self._issued_s):
-            self.let_go()
+        if self.admission.lost(now_s, view):
+            self._follower, self._owns, self._braking = None, False, False
         elif window_s != self._trajectory.window_s:
             self._restart(now_s, view)
         elif self._arrived or self._follower is None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -14,7 +15,9 @@ from so106_description.arrays import Array, floats
 from so106_description.figures import Figures, load_figures
 from so106_description.interface.backend import BackendInfo, ServoCommand, ServoState
 from so106_description.interface.commands import Chunk, JointTarget
-from so106_description.interface.view import ControllerView, MotionSource
+from so106_description.interface.source import MotionSource, Schedule
+from so106_description.interface.tickets import Ticket
+from so106_description.interface.view import ControllerView
 from so106_description.scene import Obstacle, Scene
 from so106_sim.backend import PlantSettings, SimBackend
 
@@ -43,7 +46,8 @@ class Loop:
     Attributes:
         now_s: Simulated time. Pass it, with `view()`, to the cores' command methods.
         command: What the controller sent at its last tick, if anything.
-        frozen: While true, the controller is not run, as if its process were paused.
+        frozen: While true, nothing but the back end is run, as if the computer had stalled.
+        paused: The cores that are not run, as if their processes were paused.
     """
 
     def __init__(
@@ -62,8 +66,9 @@ class Loop:
         self.now_s, self._steps = 0.0, 0
         self.command: ServoCommand | None = None
         self.frozen = False
+        self.paused: set[Controller | MotionSource] = set()
         self._info: BackendInfo | None = None
-        self._sources: dict[MotionSource, float] = {}  # When each is next due.
+        self._sources: dict[MotionSource, Schedule] = {}
         self._obstacles = tuple(obstacles)
         self.controller.set_obstacles(self._obstacles)
         if not self.run_until(lambda: self.controller.report.ready, 5.0):
@@ -88,14 +93,18 @@ class Loop:
     def attach(self, source: MotionSource) -> None:
         """Run one more source of chunks, such as teleoperation's IK."""
         source.set_obstacles(self._obstacles, self.now_s)
-        self._sources[source] = self.now_s
+        self._sources[source] = Schedule(source.period_s, self.now_s + STEP_S)
 
     def wake(self, source: MotionSource) -> None:
         """Update a source at the next step, as its node does when a command arrives."""
-        self._sources[source] = self.now_s
+        self._sources[source].prompted = True
 
     def view(self) -> ControllerView:
         return self.controller.report.view()
+
+    def route(self, chunk: Chunk) -> None:
+        """Carry a source's chunk to the controller. A refusal becomes its command's result."""
+        self.controller.route(chunk, self.now_s)
 
     def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
         """Replace the fixed obstacles everywhere, as the scene node does."""
@@ -117,11 +126,12 @@ class Loop:
             controller.offer_state(state, now_s)
         if self.frozen or self._steps % self._ticks_every:
             return
-        for source, due_s in self._sources.items():
-            if now_s >= due_s:
-                self._sources[source] = now_s + source.period_s - STEP_S / 2
-                if chunk := source.update(now_s, self.view()):
-                    controller.chunk(chunk, now_s)
+        for source, schedule in self._sources.items():
+            due = source not in self.paused and schedule.starts(now_s)
+            if due and (chunk := source.update(now_s, self.view())):
+                self.route(chunk)
+        if controller in self.paused:
+            return
         self.command = controller.tick(now_s)
         if self.command is not None:
             backend.offer(self.command, now_s)
@@ -146,9 +156,14 @@ class Loop:
                 return True
         return False
 
-    def send_joints(self, values: ArrayLike | Mapping[str, float], field: str = "position") -> None:
-        """Send a `target_joint` stamped now: values by name, or the first six or seven joints'."""
-        self.controller.target_joint(self.joint_message(values, field), self.now_s)
+    def send_joints(self, values: ArrayLike | Mapping[str, float], field: str = "position") -> str:
+        """Send a `target_joint` stamped now: values by name, or the first six or seven joints'.
+
+        Each `send_` method returns the command's id in the results, or raises its `Refusal`.
+        """
+        with self._sending(self.controller, "target_joint") as ticket:
+            self.controller.target_joint(self.joint_message(values, field), self.now_s, ticket)
+        return ticket.id
 
     def joint_message(
         self, values: ArrayLike | Mapping[str, float], field: str = "position"
@@ -159,16 +174,27 @@ class Loop:
         fields = {"position": np.empty(0), "velocity": np.empty(0), "effort": np.empty(0)}
         return JointTarget(self.now_s, names, **{**fields, field: row})
 
-    def send_chunk(self, times_s: ArrayLike, rows: ArrayLike, stamp_s: float | None = None) -> None:
+    def send_chunk(self, times_s: ArrayLike, rows: ArrayLike, stamp_s: float | None = None) -> str:
         """Send a `joint_trajectory` of positions of the first six or seven joints."""
         positions, stamp_s = floats(rows), self.now_s if stamp_s is None else stamp_s
         names = self.figures.names[: positions.shape[1]]
-        self.controller.chunk(Chunk(stamp_s, names, floats(times_s), positions), self.now_s)
+        with self._sending(self.controller, "joint_trajectory") as ticket:
+            chunk = Chunk(stamp_s, names, floats(times_s), positions, ticket=ticket)
+            self.controller.chunk(chunk, self.now_s)
+        return ticket.id
 
-    def send_pose(self, pose: Array) -> None:
+    def send_pose(self, pose: Array) -> str:
         """Send a `target_pose`, 4 × 4."""
-        self.ik.set_pose(pose, self.now_s, self.view())
+        with self._sending(self.ik, "target_pose") as ticket:
+            self.ik.set_pose(pose, self.now_s, self.view(), ticket=ticket)
         self.wake(self.ik)
+        return ticket.id
+
+    @contextmanager
+    def _sending(self, core: Controller | MotionSource, topic: str) -> Iterator[Ticket]:
+        ticket = core.admission.issue(topic, self.now_s)
+        with core.admission.results.refusing(ticket.id):
+            yield ticket
 
 
 class Stack(Loop):

@@ -10,6 +10,7 @@ from so106_description.clearance import Clearance
 from so106_description.errors import Refusal
 from so106_description.figures import load_figures
 from so106_description.interface.commands import Chunk, JointTarget, Owner
+from so106_description.interface.tickets import Ticket
 from so106_description.scene import Obstacle, Scene
 from so106_lab.stack import Loop, Stack
 from so106_lab.trace import Trace
@@ -22,9 +23,9 @@ PAN, NONE = np.eye(6)[0], np.empty(0)
 WALL = Obstacle("wall", "box", (0.3, 0.004, 0.5), (0.35, 0.2, 0.25))
 
 
-def route(stack, source, issued_s, pan):
-    chunk = Chunk(stack.now_s, NAMES, np.array([1.0]), pan * PAN[None], None, source, issued_s)
-    stack.controller.chunk(chunk, stack.now_s)
+def route(stack, source, sent_s, pan):
+    ticket = Ticket(f"goal@{sent_s}", sent_s)
+    stack.route(Chunk(stack.now_s, NAMES, np.array([1.0]), pan * PAN[None], None, source, ticket))
 
 
 def random_command(stack, rng, modes):
@@ -183,12 +184,12 @@ def test_a_stop_latches_and_nothing_from_before_the_resume_acts(stack):
 
 
 def test_the_newest_user_command_wins_and_a_replan_is_never_new(stack):
-    issued_s = stack.now_s + 1e-4
-    route(stack, Owner.PLANNER, issued_s, 1.0)
+    sent_s = stack.now_s + 1e-4
+    route(stack, Owner.PLANNER, sent_s, 1.0)
     trace = Trace(stack).run(0.3)
     stack.send_joints(-0.3 * PAN)
-    trace.run(1.5, lambda: route(stack, Owner.PLANNER, issued_s, 1.0))
-    assert stack.view().displaces(Owner.PLANNER, issued_s)
+    trace.run(1.5, lambda: route(stack, Owner.PLANNER, sent_s, 1.0))
+    assert stack.view().displaces(Owner.PLANNER, sent_s)
     assert trace.reference[-1, 0] == pytest.approx(-0.3, abs=2e-4)
     route(stack, Owner.IK, stack.now_s, 0.2)
     stack.send_joints({"gripper": 0.03})  # The gripper is owned apart.
@@ -258,10 +259,11 @@ def test_an_unconfirmed_arm_takes_only_slow_joint_positions():
         lambda: loop.send_joints(PAN, "velocity"),
         lambda: loop.send_joints(PAN, "effort"),
         lambda: loop.controller.configure(loop.now_s, mode="impedance"),
-        lambda: route(loop, Owner.IK, loop.now_s + 1e-4, 0.1),
     ):
         with pytest.raises(Refusal, match="so106 calibrate"):
             refused()
+    route(loop, Owner.IK, loop.now_s, 0.1)
+    assert "so106 calibrate" in loop.view().results[-1].cause
     loop.controller.configure(loop.now_s, ki=0)
     loop.send_joints(PAN)
     loop.run(1.0)

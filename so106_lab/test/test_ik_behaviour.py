@@ -146,11 +146,13 @@ def test_a_pose_sent_to_an_arm_parked_for_heat_does_not_act_when_it_has_cooled()
     stack.controller.set_backend(hot, stack.now_s)
     assert stack.planner.watch_heat(hot, stack.now_s, stack.view())
     stack.run(0.1)
-    stack.send_pose(ARM.fk(parked + 0.05 * np.eye(6)[0]))
+    pose_id = stack.send_pose(ARM.fk(parked + 0.05 * np.eye(6)[0]))
     stack.run(2.1, lambda: states.add(stack.ik.status().state))
     stack.controller.set_backend(stack.backend.info, stack.now_s)
     stack.run(0.2)
     assert states == {"tracking", "idle"}
+    (result,) = stack.ik.status().results
+    assert result[:2] == (pose_id, "failed") and "shoulder_lift is too hot" in result.cause
     assert stack.view().position[:6] == pytest.approx(parked, abs=1e-6)
 
 
@@ -187,8 +189,8 @@ def test_it_takes_over_an_arm_that_is_jogged_at_a_limit_at_full_speed(command, j
         "delta": (shifted(np.eye(4), 0, 0, -0.01),),
         "pose_chunk": ([0.5], [ARM.fk(start)]),
     }[command]
-    take = stack.controller.chunk
-    stack.controller.chunk = lambda chunk, now_s: (chunks.append(chunk), take(chunk, now_s))
+    route = stack.route
+    stack.route = lambda chunk: (chunks.append(chunk), route(chunk))
     getattr(stack.ik, f"set_{command.replace('still', 'twist')}")(
         *values, stack.now_s, stack.view()
     )

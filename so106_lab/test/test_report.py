@@ -35,6 +35,7 @@ from so106_ros.chunks import decode_chunk, encode_chunk, encode_pose_chunk
 from so106_ros.geometry import decode_pose, decode_vector, encode_pose, encode_vector
 from so106_ros.joints import decode_joints, encode_joints
 from so106_ros.text import encode_json
+from so106_ros.tickets import read_ticket
 from so106_sim.backend import PlantSettings
 
 FIGURES = load_figures()
@@ -352,14 +353,17 @@ def test_a_replay_leaves_out_what_a_stop_refused_and_follows_the_mode(eventful):
 
 
 def deliver(stack, topic, data):
-    """Give the controller a message, as its node does."""
+    """Give the controller or IK a message, as its node does."""
     core, now_s = stack.controller, stack.now_s
     data = data if isinstance(data, bytes) else serialize_message(data)
+    ticket = read_ticket(core.admission, topic, data, now_s, now_s)
     with suppress(Refusal):
         if topic is topics.JOINT_TRAJECTORY:
-            core.chunk(decode_chunk(data, now_s), now_s)
+            core.chunk(replace(decode_chunk(data, now_s), ticket=ticket), now_s)
         elif topic is topics.TARGET_JOINT:
-            core.target_joint(decode_joints(data, now_s), now_s)
+            core.target_joint(decode_joints(data, now_s), now_s, ticket)
+        elif topic is topics.TARGET_POSE:
+            stack.ik.set_pose(decode_pose(data, now_s).value, now_s, stack.view(), ticket=ticket)
         elif topic is topics.TARGET_WRENCH:
             core.target_wrench(decode_vector(data, now_s).value, "", now_s, now_s)
         else:
@@ -374,13 +378,12 @@ class StackLink:
     def __init__(self, stack):
         self.stack, self.node, self.lock, self.followers = stack, self, threading.RLock(), []
         self.requests, self.interrupt_s = [], np.inf
-        self.braked, self.late = threading.Event(), []
-        self.braked.set()
+        self.late = []
         self.poll = self.reach = self.await_node = self.close = lambda *_: None
 
     def publish(self, topic, data):
         if topic is topics.TARGET_POSE:  # IK is busy for a while.
-            self.late.append((self.stack.now_s + 0.3, decode_pose(data, 0.0).value))
+            self.late.append((self.stack.now_s + 0.3, data))
         else:
             deliver(self.stack, topic, data)
 
@@ -390,14 +393,15 @@ class StackLink:
     def sleep(self, seconds):
         self.stack.run(max(seconds, 0.001))
         while self.late and self.late[0][0] < self.stack.now_s:
-            self.stack.send_pose(self.late.pop(0)[1])
+            deliver(self.stack, topics.TARGET_POSE, self.late.pop(0)[1])
         self.requests += [2] * (self.stack.now_s > self.interrupt_s)
 
     def now_s(self):
         return clock.to_system(self.stack.now_s)
 
     def view(self):
-        return replace(self.stack.view(), time_s=self.now_s())
+        view = self.stack.view()
+        return replace(view, time_s=self.now_s(), owner_since_s=clock.to_system(view.owner_since_s))
 
     def state(self):
         measured = self.stack.controller.report.measured
@@ -410,11 +414,8 @@ class StackLink:
     def wait(self, condition, *_):
         assert condition()
 
-    def call(self, _, request):
-        self.stack.controller.configure(
-            self.stack.now_s, mode=request.parameters[0].value.string_value
-        )
-        return SimpleNamespace(result=SimpleNamespace(successful=True, reason=""))
+    def set(self, parameters):
+        self.stack.controller.configure(self.stack.now_s, **parameters)
 
     def create_publisher(self, _, name, __):
         (topic,) = (topic for topic in topics.TOPICS if topic.name == name)
@@ -433,6 +434,7 @@ def replayed(tmp_path, monkeypatch):
         link = StackLink(stack)
         link.interrupt_s = stack.now_s + interrupt_s
         monkeypatch.setattr("so106_ros.client.arm.Link", lambda *_: link)
+        monkeypatch.setattr("so106_ros.client.arm.RemoteParameters", lambda *_: link)
         monkeypatch.setattr("so106_lab.tap.Tap", lambda *_: link)
         monkeypatch.setattr("so106_lab.recording.player.time", link)
         monkeypatch.setattr(replay, "stop_requests", lambda: nullcontext(link.requests))
@@ -484,7 +486,7 @@ def test_a_replay_brakes_the_jaws_too_and_leaves_out_what_was_refused(replayed, 
     assert stack.view().position[6] == pytest.approx(first[6], abs=0.003)
 
 
-def test_a_goal_that_is_taken_only_after_ctrl_c_is_braked_too(replayed):
+def test_a_goal_that_is_taken_only_after_ctrl_c_is_refused(replayed):
     goal = encode_pose(None, Kinematics().fk(HOME + np.eye(6)[0]))
     stack = at_home()
     replayed(lambda running: running.recorder.add(topics.TARGET_POSE, goal), stack, 0.05)

@@ -1,6 +1,9 @@
 """The planner node: goals in, chunks and `planner/path` out."""
 
+from functools import partial
+
 from so106_description.interface.backend import BackendInfo
+from so106_description.interface.tickets import Ticket
 from so106_ik import Kinematics
 from so106_planner.planner import Planner
 from so106_planner.replanner import PlannerSettings
@@ -35,10 +38,10 @@ class _Wiring:
         self._link = SourceLink(node, planner, topics.ROUTE_PLANNER, topics.PLANNER_STATUS)
         self._send_path = node.publisher(topics.PLANNER_PATH)
         node.subscribe(topics.SERVO_INFO, self._on_info)
-        node.subscribe(topics.GOAL_JOINT, self._on_joint_goal, urgent=True)
-        node.subscribe(topics.GOAL_POSE, self._on_pose_goal, urgent=True)
-        node.serve(topics.HOME, lambda _, now_s: self._go_to("home", now_s))
-        node.serve(topics.PARK, lambda _, now_s: self._go_to("park", now_s))
+        node.command(planner.admission, topics.GOAL_JOINT, self._on_joint_goal, urgent=True)
+        node.command(planner.admission, topics.GOAL_POSE, self._on_pose_goal, urgent=True)
+        for service in (topics.HOME, topics.PARK):
+            node.serve_command(planner.admission, service, partial(self._go_to, service.name))
 
     def tick(self, now_s: float) -> None:
         info = self._info
@@ -59,16 +62,17 @@ class _Wiring:
     def _on_info(self, data: bytes, _: float) -> None:
         self._info = decode_json(data, BackendInfo)
 
-    def _on_joint_goal(self, data: bytes, now_s: float) -> None:
-        self._planner.set_joint_goal(decode_joints(data, now_s), now_s, self._link.view(now_s))
+    def _on_joint_goal(self, data: bytes, now_s: float, ticket: Ticket) -> None:
+        target = decode_joints(data, now_s)
+        self._planner.set_joint_goal(target, now_s, self._link.view(now_s), ticket)
 
-    def _on_pose_goal(self, data: bytes, now_s: float) -> None:
-        pose = decode_pose(data, now_s)
-        self._planner.set_pose_goal(pose.value, now_s, self._link.view(now_s), pose.stamp_s)
+    def _on_pose_goal(self, data: bytes, now_s: float, ticket: Ticket) -> None:
+        stamp_s, _, pose = decode_pose(data, now_s)
+        self._planner.set_pose_goal(pose, now_s, self._link.view(now_s), stamp_s, ticket)
 
-    def _go_to(self, name: str, now_s: float) -> str:
-        self._planner.go_to(name, now_s, self._link.view(now_s))
-        return f"going to the {name} pose: follow planner/status"
+    def _go_to(self, name: str, now_s: float, ticket: Ticket) -> str:
+        self._planner.go_to(name, now_s, self._link.view(now_s), ticket)
+        return f"going to the {name} pose: follow planner/status for {ticket.id}"
 
 
 def run(node: Node) -> None:

@@ -16,7 +16,9 @@ from so106_description.interface.commands import (
     Owner,
     check_stamp,
 )
+from so106_description.interface.source import SourceAdmission
 from so106_description.interface.status import Status
+from so106_description.interface.tickets import Ticket
 from so106_description.interface.view import ControllerView
 from so106_description.scene import Obstacle
 from so106_ik import Kinematics
@@ -58,7 +60,8 @@ class Planner:
         self._plan: Plan | None = None
         self._goal = GoalSet("", np.empty((0, figures.dof)))  # The newest, which may be over.
         self._state, self._reason, self._goals = "idle", "", 0
-        self._issued_s = 0.0
+        self.admission = SourceAdmission(Owner.PLANNER)
+        self._arrived_s = 0.0
         self._due_s = self._moved_s = self._parked_hot_s = -math.inf
         self._gripping_until_s: float | None = None
 
@@ -76,31 +79,39 @@ class Planner:
         """Replace the fixed obstacles. One that keeps its name and moves is expected to go on."""
         self._world.observe(obstacles, now_s)
 
-    def set_joint_goal(self, target: JointTarget, now_s: float, view: ControllerView) -> None:
+    def set_joint_goal(
+        self, target: JointTarget, now_s: float, view: ControllerView, ticket: Ticket | None = None
+    ) -> None:
         """Go to these joint positions. A gripper that is named moves once the arm is there."""
-        view.check_accepts(Owner.PLANNER, target.stamp_s)
-        check_stamp(target.stamp_s, now_s, streamed=False)
-        lost = self._state == "idle" or view.displaces(Owner.PLANNER, self._issued_s)
-        goal = joint_goal(self._figures.dof, target, view, None if lost else self._goal)
-        self._begin(goal, now_s, view)
+        view.check_calibrated()
+        ticket = self._admit("planner/goal_joint", target.stamp_s, now_s, view, ticket)
+        last = None if self._state == "idle" else self._goal
+        self._begin(joint_goal(self._figures.dof, target, view, last), now_s, ticket)
 
     def set_pose_goal(
-        self, pose: Array, now_s: float, view: ControllerView, stamp_s: float | None = None
+        self,
+        pose: Array,
+        now_s: float,
+        view: ControllerView,
+        stamp_s: float | None = None,
+        ticket: Ticket | None = None,
     ) -> None:
         """Put `tcp` at this 4 × 4 pose in `base_link`, on any fold."""
+        view.check_calibrated()
         stamp_s = now_s if stamp_s is None else stamp_s
-        view.check_accepts(Owner.PLANNER, stamp_s)
-        check_stamp(stamp_s, now_s, streamed=False)
-        self._begin(pose_goal(self._kinematics, checked_pose(pose), view), now_s, view)
+        ticket = self._admit("planner/goal_pose", stamp_s, now_s, view, ticket)
+        self._begin(pose_goal(self._kinematics, checked_pose(pose), view), now_s, ticket)
 
-    def go_to(self, name: str, now_s: float, view: ControllerView) -> None:
+    def go_to(
+        self, name: str, now_s: float, view: ControllerView, ticket: Ticket | None = None
+    ) -> None:
         """Go to one of the figures' named poses: `home` or `park`. The gripper stays as it is.
 
         These are the only goals for an arm whose zeros are guessed: it needs them to shut down.
         """
         if name not in self._figures.poses:
             raise Refusal(f"unknown pose {name!r}: the poses are {', '.join(self._figures.poses)}")
-        view.check_accepts(Owner.PLANNER, needs_calibration=False)
+        ticket = self._admit(name, now_s, now_s, view, ticket)
         if not view.schema.calibrated:
             gap_m, pair = self._world.actual.nearest(view.position[: self._figures.dof])
             if gap_m < -_IMPOSSIBLE_M:
@@ -110,7 +121,7 @@ class Planner:
                 )
         q, schema = self._figures.poses[name], view.schema
         q = q.clip(schema.lower[: len(q)], schema.upper[: len(q)])
-        self._begin(GoalSet(name, q[None]), now_s, view)
+        self._begin(GoalSet(name, q[None]), now_s, ticket)
 
     def watch_heat(self, info: BackendInfo, now_s: float, view: ControllerView) -> bool:
         """Park the arm if a servo is about to cut out. Returns whether it has just set off.
@@ -123,29 +134,20 @@ class Planner:
         if not hot or parking or now_s - self._parked_hot_s < _PARK_AGAIN_S:
             return False
         try:
-            view.check_accepts(Owner.PLANNER)
+            view.check_calibrated()
             self.go_to("park", now_s, view)
         except Refusal:
             return False
         self._parked_hot_s = now_s
         return True
 
-    def let_go(self) -> None:
-        """Drop a goal that is under way. The last chunk brings the arm to rest."""
-        if self._replanner is not None:
-            self._end("idle")
-
     def update(self, now_s: float, view: ControllerView) -> Chunk | None:
         """Replan. Call it every `period_s`, and at once after a new goal."""
-        if self._state != "idle" and view.displaces(Owner.PLANNER, self._issued_s):
-            self._end("idle")
+        self._drop_if_lost(now_s, view)
         if self._replanner is None:
             self._world.prepare()
             return None
         if now_s < self._due_s:
-            return None
-        if view.state in ("stopped", "fault"):
-            self._end("idle")
             return None
         if self._gripping_until_s is not None:
             if now_s >= self._gripping_until_s:
@@ -161,10 +163,11 @@ class Planner:
             {
                 "goal": self._goal.kind,
                 "goals": self._goals,
-                "goal_since_s": self._issued_s,
+                "goal_since_s": self._arrived_s,
                 "reason": self._reason,
                 "remaining_rad": float(self._replanner.remaining_rad) if self._replanner else 0.0,
             },
+            tuple(self.admission.results),
         )
 
     def path(self) -> Array:
@@ -182,9 +185,22 @@ class Planner:
         """Compile or load every kernel, so that the first goal does not wait."""
         warm_up(self._figures, self._kinematics)
 
-    def _begin(self, goal: GoalSet, now_s: float, view: ControllerView) -> None:
-        if view.displaces(Owner.PLANNER, self._issued_s):
+    def _admit(
+        self, topic: str, stamp_s: float, now_s: float, view: ControllerView, ticket: Ticket | None
+    ) -> Ticket:
+        check_stamp(stamp_s, now_s, streamed=False)
+        ticket = ticket or self.admission.issue(topic, min(stamp_s, now_s))
+        self.admission.admit(ticket, now_s, view)
+        self._drop_if_lost(now_s, view)
+        return ticket
+
+    def _drop_if_lost(self, now_s: float, view: ControllerView) -> None:
+        """The last chunk brings the arm to rest, if nothing else has taken it."""
+        if self.admission.lost(now_s, view):
             self._end("idle")
+
+    def _begin(self, goal: GoalSet, now_s: float, ticket: Ticket) -> None:
+        self.admission.accept(ticket)
         last = self._replanner
         # A goal that is sent again and again goes on as one, so that it can end.
         if last is None or last.reason or not goal.repeats(last.goal):
@@ -194,10 +210,11 @@ class Planner:
             self._gripping_until_s = None
         self._state, self._reason, self._goal = "moving", "", goal
         self._goals += 1
-        self._issued_s, self._due_s = now_s, -math.inf
+        self._arrived_s, self._due_s = now_s, -math.inf
 
     def _end(self, state: str, reason: str = "") -> None:
         self._state, self._reason = state, reason
+        self.admission.end("failed" if reason else "done", reason and f"{state}: {reason}")
         self._replanner = self._plan = self._gripping_until_s = None
 
     def _replan(self, replanner: Replanner, now_s: float, view: ControllerView) -> Chunk:
@@ -248,4 +265,5 @@ class Planner:
     def _chunk(self, start_s: float, step_s: float, positions: Array, velocities: Array) -> Chunk:
         names = self._figures.names[: positions.shape[1]]
         times_s = step_s * floats(range(len(positions)))
-        return Chunk(start_s, names, times_s, positions, velocities, Owner.PLANNER, self._issued_s)
+        ticket = self.admission.ticket
+        return Chunk(start_s, names, times_s, positions, velocities, Owner.PLANNER, ticket)

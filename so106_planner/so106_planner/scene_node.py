@@ -1,6 +1,9 @@
 """The scene node: checks `obstacles`, and latches the whole `scene` for every other node."""
 
+from secrets import randbits
+
 from so106_description.interface.status import Status
+from so106_description.interface.tickets import Admission, Result, Ticket
 from so106_description.scene_file import load_scene
 from so106_planner.scene_store import SceneStore
 from so106_ros import topics
@@ -19,20 +22,23 @@ def run(node: Node) -> None:
     send = node.publisher(topics.SCENE)
     status = StatusPublisher(node, topics.SCENE_STATUS)
     changed, sent_s = True, -_PERIOD_S
+    admission, this_run = Admission(), randbits(31)
 
-    def on_edits(data: bytes, _: float) -> None:
+    def on_edits(data: bytes, _: float, ticket: Ticket) -> None:
         nonlocal changed
         changed |= store.apply(decode_edits(data))
+        admission.results.add(Result(ticket.id, "done"))  # An edit is never too old.
 
     def tick(now_s: float) -> None:
         nonlocal changed, sent_s
         if changed and now_s - sent_s >= _PERIOD_S:
-            send(encode_scene(store.obstacles))
+            send(encode_scene(store.obstacles, this_run))
             changed, sent_s = False, now_s
         if status.due(now_s, len(store.obstacles)):
-            status.publish(Status("ready", {"obstacles": len(store.obstacles)}), now_s)
+            results = tuple(admission.results)
+            status.publish(Status("ready", {"obstacles": len(store.obstacles)}, results), now_s)
 
-    node.subscribe(topics.OBSTACLES, on_edits, urgent=True)
+    node.command(admission, topics.OBSTACLES, on_edits, urgent=True)
     run_on_arrival(node, _PERIOD_S, tick)
 
 

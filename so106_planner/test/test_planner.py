@@ -47,7 +47,7 @@ def test_every_chunk_is_clear_and_ends_at_rest_and_the_goal_is_reached(rig, prob
     assert arm.q == pytest.approx(problem.goal, abs=1e-3)
     assert_within_limits(arm)
     for chunk in arm.chunks:
-        assert not chunk.velocities[-1].any() and chunk.issued_s == 1.0
+        assert not chunk.velocities[-1].any() and chunk.ticket.sent_s == 1.0
         curve = CubicHermiteSpline(chunk.times_s, chunk.positions, chunk.velocities)
         poses = curve(np.arange(0, chunk.times_s[-1], 0.017))
         world, own = distances(poses, problem.obstacles).min(axis=0)

@@ -6,7 +6,6 @@ points after the first lie a fixed stride apart, and one view reads a field of t
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,9 +17,10 @@ from so106_description.errors import Refusal
 from so106_description.figures import BASE_FRAME, TOOL_FRAME
 from so106_description.interface.checks import check_point_count, check_times, check_values
 from so106_description.interface.commands import Chunk, Owner
-from so106_ros import clock
+from so106_description.interface.tickets import Ticket
 from so106_ros.cdr import Reader, Writer
 from so106_ros.geometry import check_frame, pose_values, to_poses
+from so106_ros.tickets import sent_suffix, split_sent
 
 MAX_LABEL = 200
 
@@ -108,10 +108,9 @@ def _write_points(
 
 
 def encode_chunk(chunk: Chunk) -> bytes:
-    """Return a JointTrajectory. `frame_id` holds a route's `issued_s`, or else the label."""
-    frame_id = (
-        chunk.label if chunk.issued_s is None else repr(float(clock.to_system(chunk.issued_s)))
-    )
+    """Return a JointTrajectory. `frame_id` holds the chunk's ticket, or else its label."""
+    ticket = chunk.ticket
+    frame_id = ticket.id + sent_suffix(ticket.sent_s) if ticket else chunk.label
     writer = Writer().header(chunk.stamp_s, frame_id).names(chunk.names)
     values = [chunk.positions, chunk.velocities, None, None]
     return _write_points(writer, chunk.times_s, _JOINT_FIELDS, values)
@@ -133,13 +132,10 @@ def decode_chunk(data: bytes, now_s: float, source: Owner = Owner.DIRECT) -> Chu
     given = velocities if velocities.size else None
     if source is Owner.DIRECT:
         return Chunk(stamp_s, names, times_s, positions, given, label=frame_id[:MAX_LABEL])
-    try:
-        issued_s = clock.from_system(float(frame_id))
-    except ValueError:
-        issued_s = math.nan
-    if not -math.inf < issued_s < now_s + 1.0:
+    ticket_id, sent_s = split_sent(frame_id)
+    if sent_s is None or sent_s > now_s + 1.0:
         raise Refusal("this route is private to the stack: publish on joint_trajectory")
-    return Chunk(stamp_s, names, times_s, positions, given, source, issued_s)
+    return Chunk(stamp_s, names, times_s, positions, given, source, Ticket(ticket_id, sent_s))
 
 
 def encode_pose_chunk(stamp_s: float | None, times_s: Array, poses: Array) -> bytes:
@@ -153,7 +149,7 @@ def decode_pose_chunk(data: bytes, now_s: float) -> PoseChunk:
     """Read and check a MultiDOFJointTrajectory. Its velocities and accelerations are dropped."""
     reader = Reader(data)
     stamp_s, frame_id = reader.header(now_s)
-    check_frame(frame_id)
+    check_frame(split_sent(frame_id)[0])
     names = reader.names()
     if names not in ((), ("",), (TOOL_FRAME,)):
         raise Refusal(f"joint_names must be [{TOOL_FRAME!r}] or empty, not {str(list(names))[:60]}")

@@ -130,11 +130,12 @@ class Connection:
             self.wait(answered, REPLY_WITHIN_S, silence)
         return replies[0]
 
-    def trigger(self, service: Service, **fields: Any) -> None:
-        """Call a Trigger or a SetBool, and raise its refusal."""
+    def trigger(self, service: Service, **fields: Any) -> str:
+        """Call a Trigger or a SetBool, and return its message or raise its refusal."""
         reply = self.call(service, **fields)
         if not reply.success:
             raise Refusal(reply.message)
+        return str(reply.message)
 
     def absence(self) -> str:
         """Say why no arm is heard."""

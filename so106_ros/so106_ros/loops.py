@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
+from so106_description.interface.source import Schedule
 from so106_ros import clock
 from so106_ros.health import LoopStatistics
 from so106_ros.node import Node, message_taker
@@ -26,8 +27,6 @@ _POLL_SPACING_S = 0.25e-3  # A paced loop looks at one slow input for each so mu
 _SLOW_RESERVE_S = 0.6e-3  # No slow input is begun this close to the next tick,
 _MAX_PASSED_OVER = 3  # unless so many ticks in a row have had no time for one.
 _MIN_SLEEP_S = 20e-6  # An overloaded real-time loop must still let others run.
-_PROMPT_SPACING_S = 0.01  # Arrivals start ticks no closer than this on average,
-_PROMPT_BURST = 5  # though so many may come at once.
 
 
 class _Requests:
@@ -44,6 +43,7 @@ class _Requests:
         return header is not None
 
     def answer(self, service: Any, request: Any, header: Any) -> None:
+        self._node.posted_ns = header.source_timestamp
         response = service.callback(request, service.srv_type.Response())
         self.replies.append((service, response, header))
 
@@ -100,7 +100,7 @@ def run_paced(node: Node, period_s: float, tick: Tick) -> None:
     realtime = node.params.flag("realtime", True, "Ask for SCHED_FIFO priority")
     requests = _Requests(node)
     takers: list[tuple[Any, Callable[[], bool]]]
-    takers = [(source, message_taker(source)) for source in node.subscriptions]
+    takers = [(source, message_taker(source, node)) for source in node.subscriptions]
     takers += [(source, partial(requests.take, source)) for source in node.services]
     urgent = [take for source, take in takers if source in node.urgent]
     slow = [take for source, take in takers if source not in node.urgent]
@@ -133,14 +133,13 @@ def run_paced(node: Node, period_s: float, tick: Tick) -> None:
 
 
 class _Arrival(NamedTuple):
-    received_ns: int  # System time, as the middleware noted it.
-    sent_ns: int
+    posted_ns: int  # Cyclone DDS's time of reception is that of the take, so it gives no order.
     urgent: bool
     deliver: Callable[[], object]
 
 
 def _take_arrivals(node: Node, requests: _Requests) -> bool:
-    """Handle what is waiting, in order of arrival. Return whether a tick should follow at once."""
+    """Handle what is waiting, oldest first. Return whether a tick should follow at once."""
     arrivals: list[_Arrival] = []
     for source in node.subscriptions:
         for _ in range(source.qos_profile.depth):
@@ -148,17 +147,15 @@ def _take_arrivals(node: Node, requests: _Requests) -> bool:
             if taken is None:
                 break
             message, info = taken
-            times_ns = info["received_timestamp"], info["source_timestamp"]
             handle = partial(source.callback, message)
-            arrivals.append(_Arrival(*times_ns, source in node.urgent, handle))
+            arrivals.append(_Arrival(info["source_timestamp"], source in node.urgent, handle))
     for service in node.services:
         request, header = service.handle.service_take_request(service.srv_type.Request)
         if header is not None:
-            times_ns = header.received_timestamp, header.source_timestamp
             handle = partial(requests.answer, service, request, header)
-            arrivals.append(_Arrival(*times_ns, True, handle))
-    for arrival in sorted(arrivals, key=lambda arrival: arrival.received_ns):
-        node.sent_s = clock.from_system(arrival.sent_ns / 1e9)
+            arrivals.append(_Arrival(header.source_timestamp, True, handle))
+    for arrival in sorted(arrivals, key=lambda arrival: arrival.posted_ns):
+        node.posted_ns = arrival.posted_ns
         arrival.deliver()
     return any(arrival.urgent for arrival in arrivals)
 
@@ -176,7 +173,7 @@ def run_on_arrival(node: Node, period_s: float, tick: Tick) -> None:
     context: Any = node.context.handle
     waiter = rclpy_implementation.WaitSet(len(subscriptions), 0, 0, 0, len(services), 0, context)
     statistics = _begin(node, period_s)
-    due_s = rested_s = clock.now()
+    schedule = Schedule(period_s, clock.now())
     try:
         while node.running:
             waiter.clear_entities()
@@ -184,25 +181,17 @@ def run_on_arrival(node: Node, period_s: float, tick: Tick) -> None:
                 waiter.add_subscription(subscription)
             for service in services:
                 waiter.add_service(service)
-            waiter.wait(round(1e9 * min(max(due_s - clock.now(), 0.0), 0.1)))
-            prompted = _take_arrivals(node, requests)
-            now_s = clock.now()
-            if now_s >= due_s:
-                due_s, _, skipped = next_deadline(due_s, now_s, period_s)
-                statistics.overruns += skipped
-            elif prompted:
-                due_s = now_s + period_s
-            else:
+            waiter.wait(round(1e9 * min(max(schedule.due_s - clock.now(), 0.0), 0.1)))
+            schedule.prompted |= _take_arrivals(node, requests)
+            if not schedule.starts(now_s := clock.now()):
                 continue
+            statistics.overruns = schedule.skipped
             statistics.starts_s.append(now_s)
             tick(now_s)
             requests.reply()
             for chore in node.chores:
                 chore.run_if_due()
-            if prompted:
-                rested_s = max(rested_s, now_s - _PROMPT_BURST * _PROMPT_SPACING_S)
-                rested_s += _PROMPT_SPACING_S
-                time.sleep(max(rested_s - clock.now(), 0.0))
+            time.sleep(max(schedule.rested_s - clock.now(), 0.0))
     finally:
         waiter.destroy_when_not_in_use()
 

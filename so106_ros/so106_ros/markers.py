@@ -131,10 +131,13 @@ def encode_edits(edits: list[Edit]) -> bytes:
     return writer.finish()
 
 
-def encode_scene(obstacles: Mapping[Key, Obstacle]) -> bytes:
-    """Return the whole `scene`. It opens with DELETEALL, so that rviz drops what has gone."""
+def encode_scene(obstacles: Mapping[Key, Obstacle], run: int = 0) -> bytes:
+    """Return the whole `scene`. It opens with DELETEALL, so that rviz drops what has gone.
+
+    That marker's id is `run`, which tells one start of the scene node from the next.
+    """
     # rviz refuses an array in which two markers share a key, DELETEALL included.
-    clear = Edit("clear", ("so106 clear", 0))
+    clear = Edit("clear", ("so106 clear", run))
     return encode_edits([clear, *(Edit("add", key, value) for key, value in obstacles.items())])
 
 
@@ -143,6 +146,7 @@ class SceneDecoder:
 
     def __init__(self) -> None:
         self._known: list[tuple[int, bytes, Edit]] = []
+        self.run = 0  # As in `encode_scene`.
 
     def __call__(self, data: bytes) -> tuple[Obstacle, ...]:
         reader, known = Reader(data), []
@@ -155,5 +159,5 @@ class SceneDecoder:
             else:
                 edit = _read_marker(reader)
                 known.append((start % 8, data[start : reader.offset], edit))
-        self._known = known
+        self._known, self.run = known, known[0][2].key[1] if known else 0
         return tuple(edit.obstacle for _, _, edit in known if edit.obstacle)

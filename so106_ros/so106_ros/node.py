@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import rclpy.node
@@ -16,12 +17,14 @@ from rclpy.serialization import deserialize_message
 
 from so106_description.errors import Refusal, So106Error
 from so106_description.interface.status import RefusalLog, Status
+from so106_description.interface.tickets import Admission, Ticket
 from so106_ros import clock, topics
 from so106_ros.health import FAREWELL, HEARTBEAT_PERIOD_S, LoopStatistics, Peers
 from so106_ros.log import Log
 from so106_ros.parameters import Parameters
 from so106_ros.status import Report, encode_diagnostics, encode_status
 from so106_ros.text import decode_text, encode_text
+from so106_ros.tickets import command_id, read_ticket
 from so106_ros.topics import Service, Topic
 
 Publish = Callable[[bytes], None]
@@ -44,7 +47,20 @@ class Chore:
         return True
 
 
-def message_taker(subscription: Any) -> Callable[[], bool]:
+def _check_size(topic: Topic, data: bytes) -> None:
+    if len(data) > topic.max_bytes:
+        raise Refusal(f"the message has {len(data)} bytes: the limit is {topic.max_bytes}")
+
+
+def decode_message(topic: Topic, data: bytes) -> Any:
+    """Have rclpy decode a message: for small, rare ones."""
+    try:
+        return deserialize_message(data, topic.type)
+    except (RuntimeError, ValueError, MemoryError):
+        raise Refusal("the message is cut short or malformed") from None
+
+
+def message_taker(subscription: Any, node: Node | None = None) -> Callable[[], bool]:
     """Return a function that handles one waiting message, and says whether there was one."""
     take, kind = subscription.handle.take_message, subscription.msg_type
     raw, deliver = subscription.raw, subscription.callback
@@ -52,6 +68,8 @@ def message_taker(subscription: Any) -> Callable[[], bool]:
     def take_one() -> bool:
         taken = take(kind, raw)
         if taken is not None:
+            if node is not None:
+                node.posted_ns = taken[1]["source_timestamp"]
             deliver(taken[0])
         return taken is not None
 
@@ -69,7 +87,7 @@ class Node(rclpy.node.Node):
         super().__init__(name, **options)
         self.running = True  # The loop returns once this is false.
         self.statistics: LoopStatistics | None = None  # Set by the loop when it starts.
-        self.sent_s = math.inf  # When the input in hand was sent. Only `run_on_arrival` sets it.
+        self.posted_ns = 0  # When the input in hand was sent, by its sender's clock. Loops set it.
         self.urgent: list[Any] = []  # Subscriptions and services.
         self.chores: list[Chore] = []
         self.refusals = RefusalLog()
@@ -109,10 +127,7 @@ class Node(rclpy.node.Node):
 
         def deliver(data: bytes) -> None:
             try:
-                if len(data) > topic.max_bytes:
-                    raise Refusal(
-                        f"the message has {len(data)} bytes: the limit is {topic.max_bytes}"
-                    )
+                _check_size(topic, data)
                 handler(data, clock.now())
             except Refusal as refusal:
                 self.refuse(topic.name, refusal)
@@ -134,25 +149,42 @@ class Node(rclpy.node.Node):
     def subscribe_message(
         self, topic: Topic, handler: Callable[[Any, float], object], *, urgent: bool = False
     ) -> None:
-        """As `subscribe`, but rclpy decodes the message: for small, rare ones."""
-        kind = topic.type
+        """As `subscribe`, but rclpy decodes the message."""
+        self.subscribe(
+            topic, lambda data, at: handler(decode_message(topic, data), at), urgent=urgent
+        )
 
-        def decode(data: bytes, now_s: float) -> None:
-            try:
-                message = deserialize_message(data, kind)
-            except (RuntimeError, ValueError, MemoryError):
-                raise Refusal("the message is cut short or malformed") from None
-            handler(message, now_s)
+    def command(
+        self,
+        admission: Admission,
+        topic: Topic,
+        handler: Callable[[bytes, float, Ticket], object],
+        *,
+        urgent: bool = False,
+    ) -> None:
+        """As `subscribe`, for commands: the handler gets a ticket, and a refusal is its result."""
 
-        self.subscribe(topic, decode, urgent=urgent)
+        def take(data: bytes, now_s: float) -> None:
+            posted_s = clock.from_system(self.posted_ns / 1e9)
+            ticket = read_ticket(admission, topic, data, now_s, posted_s)
+            with admission.results.refusing(ticket.id):
+                _check_size(topic, data)
+                handler(data, now_s, ticket)
 
-    def take_waiting(self) -> None:
-        """Handle every message that has arrived, without waiting for its turn in the loop."""
-        for subscription in self.subscriptions:
-            take = message_taker(subscription)
-            for _ in range(subscription.qos_profile.depth):
-                if not take():
-                    break
+        self.subscribe(replace(topic, max_bytes=sys.maxsize), take, urgent=urgent)
+
+    def serve_command(
+        self, admission: Admission, service: Service, handler: Callable[[float, Ticket], str | None]
+    ) -> None:
+        """As `serve`, for a Trigger that is a command. Its id holds its date."""
+
+        def take(_: object, now_s: float) -> str | None:
+            sent_s = admission.date(now_s, posted_s=clock.from_system(self.posted_ns / 1e9))
+            ticket = Ticket(command_id(service.name, sent_s), sent_s)
+            with admission.results.refusing(ticket.id):
+                return handler(now_s, ticket)
+
+        self.serve(service, take)
 
     def serve(
         self, service: Service, handler: Callable[[Any, float], str | None], *, urgent: bool = False
@@ -240,5 +272,5 @@ class StatusPublisher:
 
     def publish(self, status: Status, now_s: float) -> None:
         node, self._due_s = self._node, now_s + self._period_s
-        whole = Status(status.state, {**status.values, **node.refusals.values()})
+        whole = replace(status, values={**status.values, **node.refusals.values()})
         self._publish(encode_status(whole, node.label, node.hardware_id))

@@ -1,24 +1,19 @@
 """The part that the IK and planner nodes share: from a `MotionSource` to the controller."""
 
 from so106_description.errors import Refusal
-from so106_description.interface.view import ControllerView, MotionSource
-from so106_description.interface.waking import WakeWatch
+from so106_description.interface.source import MotionSource
+from so106_description.interface.view import ControllerView
 from so106_ros.chunks import encode_chunk
 from so106_ros.node import Node, StatusPublisher
 from so106_ros.topics import Topic
 from so106_ros.watch import ControllerWatch, SceneGate
-
-# For so long after a freeze, the middleware may still bring what was sent during it. Without a
-# limit, a sender whose clock is behind would be shut out for good.
-_BACKLOG_S = 10.0
 
 
 class SourceLink:
     """Feeds a core the scene and the controller's view, and publishes its chunks and status.
 
     The first status goes out only once the controller and the scene are heard, so it means that
-    commands will be obeyed. A node that wakes from a freeze drops its command, and those sent
-    meanwhile: the arm has long been at rest, and someone may have reached in.
+    commands will be obeyed.
     """
 
     def __init__(self, node: Node, core: MotionSource, route: Topic, status: Topic) -> None:
@@ -28,14 +23,11 @@ class SourceLink:
         self._status = StatusPublisher(node, status)
         self._node = node
         self._started = False
-        self._wake = WakeWatch()
         self._scene = SceneGate(node, core.set_obstacles)
 
     def view(self, now_s: float) -> ControllerView:
         """The view to hand to the core with a command. Raises `Refusal` if it cannot be obeyed."""
         self._notice_freeze(now_s)
-        if self._wake.waking(now_s, _BACKLOG_S) and self._node.sent_s < self._wake.woke_s:
-            raise Refusal("it was sent while this node stood still: send it again")
         if not self._scene.open:
             raise Refusal("the scene has not arrived yet: is the scene node running?")
         return self.controller.require(now_s)
@@ -53,6 +45,5 @@ class SourceLink:
                 self._status.publish(status, now_s)
 
     def _notice_freeze(self, now_s: float) -> None:
-        if away_s := self._wake.notice(now_s):
-            self._core.let_go()
-            self._node.log.warning(f"This node stood still for {away_s:.1f} s: any goal is dropped")
+        if self._core.admission.notice(now_s):
+            self._node.log.warning("This node stood still: any goal is dropped")

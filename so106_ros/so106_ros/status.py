@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from so106_description.errors import Refusal
 from so106_description.interface.status import Status, StatusValue
+from so106_description.interface.tickets import Result
 from so106_ros import clock
 from so106_ros.cdr import Reader, Writer
 
@@ -68,7 +70,8 @@ def _write(writer: Writer, name: str, hardware_id: str, report: Report) -> Write
 
 def encode_status(status: Status, name: str, hardware_id: str = "") -> bytes:
     """Return a DiagnosticStatus, whose level follows from the state word."""
-    report = Report("", _LEVELS.get(status.state, OK), status.state, status.values)
+    values = {**status.values, "results": json.dumps([r._asdict() for r in status.results])}
+    report = Report("", _LEVELS.get(status.state, OK), status.state, values)
     return _write(Writer(), name, hardware_id, report).finish()
 
 
@@ -78,8 +81,13 @@ def _read(reader: Reader) -> tuple[str, Status]:
     count = reader.count()
     if count > 200:
         raise Refusal(f"the status has {count} values: the limit is 200")
-    pairs = [(reader.string(), reader.string()) for _ in range(count)]
-    return name, Status(state, {key: _parse(key, text) for key, text in pairs})
+    texts = {reader.string(): reader.string() for _ in range(count)}
+    try:
+        entries = json.loads(texts.pop("results", "[]"))
+        results = tuple([Result(r["id"], r["state"], r["cause"]) for r in entries])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise Refusal("the status's results are not a JSON list of id, state and cause") from None
+    return name, Status(state, {key: _parse(key, text) for key, text in texts.items()}, results)
 
 
 def decode_status(data: bytes) -> Status:

@@ -38,6 +38,15 @@ class Topic:
         return _load(self.type_name, "msg")
 
     @property
+    def is_chunk(self) -> bool:
+        return self.type_name.startswith("trajectory_msgs/")
+
+    @property
+    def stamped(self) -> bool:
+        """Whether its messages open with a header."""
+        return self.is_chunk or self.type_name.endswith(("Stamped", "JointState"))
+
+    @property
     def publisher_qos(self) -> QoSProfile:
         return self._qos(reliable=self.delivery != "best effort")
 
@@ -139,7 +148,7 @@ SERVO_STATE = Topic("servo/state", _JOINTS, "out", "best effort", 1,
     "followed by ` holding` while no command acts")
 
 ROUTE_IK = Topic("route/ik", _CHUNK, "internal", "reliable", 1,
-    "IK's chunks. `frame_id` is when the user's command arrived", _CHUNK_BYTES)
+    "IK's chunks. `frame_id` is the ticket of the user's command", _CHUNK_BYTES)
 ROUTE_PLANNER = Topic("route/planner", _CHUNK, "internal", "reliable", 1,
     "The planner's chunks, likewise", _CHUNK_BYTES)
 ROUTE_TELEOP = Topic("route/teleop", _CHUNK, "internal", "reliable", 5,

@@ -20,14 +20,24 @@ from so106_ros.text import decode_json
 SILENT_AFTER_S = 0.5
 
 
-def watch_scene(node: Node, on_scene: Callable[[tuple[Obstacle, ...], float], object]) -> None:
-    """Call `on_scene(obstacles, now_s)` with the whole scene, whenever it changes."""
+OnScene = Callable[[tuple[Obstacle, ...], float], object]
+OnLoss = Callable[[float, str], object]
+
+
+def watch_scene(node: Node, on_scene: OnScene, on_loss: OnLoss | None = None) -> None:
+    """Call `on_scene(obstacles, now_s)` with the whole scene, whenever it changes.
+
+    If the scene node has restarted without some of them, call `on_loss(now_s, cause)` first.
+    """
     decode = SceneDecoder()
     last: tuple[Obstacle, ...] | None = None
 
     def on_message(data: bytes, now_s: float) -> None:
         nonlocal last
-        obstacles = decode(data)
+        run, obstacles = decode.run, decode(data)
+        if on_loss and last and run != decode.run and (lost := set(last) - set(obstacles)):
+            names = ", ".join(sorted(obstacle.name for obstacle in lost))
+            on_loss(now_s, f"the scene node restarted and lost {names:.100}: publish them again")
         if obstacles != last:
             on_scene(obstacles, now_s)
             last = obstacles
@@ -42,9 +52,7 @@ class SceneGate:
         open: Whether the node may move the arm: it has the scene, or is to run without one.
     """
 
-    def __init__(
-        self, node: Node, on_scene: Callable[[tuple[Obstacle, ...], float], object]
-    ) -> None:
+    def __init__(self, node: Node, on_scene: OnScene, on_loss: OnLoss | None = None) -> None:
         meaning = "Move nothing until `scene` has arrived"
         self.open = not node.params.flag("await_scene", False, meaning)
 
@@ -52,7 +60,7 @@ class SceneGate:
             on_scene(obstacles, now_s)
             self.open = True
 
-        watch_scene(node, take)
+        watch_scene(node, take, on_loss)
 
 
 class ControllerWatch:
@@ -85,6 +93,8 @@ class ControllerWatch:
             guard=str(status.values.get("guard", "")),
             schema=schema,
             resumed_since_s=float(status.values.get("resumed_since_s", -math.inf)),
+            fault=str(status.values.get("fault", "")),
+            results=status.results,
         )
 
     def require(self, now_s: float) -> ControllerView:

@@ -28,8 +28,9 @@ from so106_description.figures import load_figures
 from so106_description.interface.backend import BackendInfo, ServoCommand, ServoState, servo_info
 from so106_description.interface.commands import Chunk, Owner
 from so106_description.interface.status import Status
+from so106_description.interface.tickets import Admission, Result, Ticket
 from so106_description.scene import Obstacle
-from so106_ros import chunks, clock, geometry, joints, markers, status, text
+from so106_ros import chunks, clock, geometry, joints, markers, status, text, tickets, topics
 
 NAMES = load_figures().names
 FRAMES = ["", "a", "abcd", "base_link"]  # Each shifts the padding of what follows.
@@ -119,10 +120,49 @@ def test_chunks_both_ways(frame, count, used):
     assert loads(chunks.encode_chunk(chunk), JointTrajectory).points == kept.points
 
 
-def test_a_route_carries_when_the_command_was_issued():
-    chunk = Chunk(7.0, NAMES, np.zeros(1), np.zeros((1, 7)), None, Owner.IK, np.float64(6.25))
+@pytest.mark.parametrize("frame", [*FRAMES, "é"])
+def test_a_chunk_is_dated_by_the_time_in_its_label_and_keeps_its_points(frame):
+    message, values = trajectory(3, frame=frame)
+    data = tickets.dated(tickets.dated(dumps(message), 3.0), 4.5)
+    chunk = chunks.decode_chunk(data, 60.0)
+    assert tickets.split_sent(chunk.label) == (frame, pytest.approx(4.5, abs=1e-6))
+    assert np.array_equal(chunk.positions, values)
+    assert loads(data, JointTrajectory).points == message.points
+    ticket = tickets.read_ticket(Admission(), topics.JOINT_TRAJECTORY, data, 60.0, 120.0)
+    assert ticket.id == tickets.message_id(topics.JOINT_TRAJECTORY, data)
+    assert ticket.sent_s == pytest.approx(4.5, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("stamp_s", "posted_s", "sent_s"),
+    [
+        (None, 99.7, 99.7),
+        (99.5, 99.7, 99.5),
+        (50.0, 99.7, 50.0),  # An old goal, from a right clock.
+        (105.0, 99.7, 99.7),
+        (99.5, 40.0, 99.5),  # Stamped by the arm's clock, as `Arm` does.
+        (40.0, 40.0, 100.0),
+        (None, 40.0, 100.0),
+        (None, 160.0, 100.0),
+    ],
+)
+def test_a_target_is_dated_by_its_stamp_or_the_middleware_or_its_arrival(stamp_s, posted_s, sent_s):
+    data = joints.encode_joints(stamp_s, NAMES, np.zeros(7))
+    ticket = tickets.read_ticket(Admission(), topics.GOAL_JOINT, data, 100.0, posted_s)
+    assert ticket.sent_s == pytest.approx(sent_s)
+    assert tickets.time_of(ticket.id) == pytest.approx(clock.to_system(stamp_s or 100.0), abs=1e-5)
+
+
+def test_results_travel_in_a_status():
+    sent = Status("idle", {}, (Result("home@1.5", "failed", 'blocked: "wall"'),))
+    assert status.decode_status(status.encode_status(sent, "planner")) == sent
+
+
+def test_a_route_carries_the_ticket_of_the_users_command():
+    ticket = Ticket("target_pose@1.5", np.float64(6.25))
+    chunk = Chunk(7.0, NAMES, np.zeros(1), np.zeros((1, 7)), None, Owner.IK, ticket)
     back = chunks.decode_chunk(chunks.encode_chunk(chunk), 7.0, Owner.IK)
-    assert (back.source, back.issued_s) == (Owner.IK, pytest.approx(6.25, abs=1e-6))
+    assert (back.source, back.ticket) == (Owner.IK, (ticket.id, pytest.approx(6.25, abs=1e-6)))
     with pytest.raises(Refusal, match="private"):
         chunks.decode_chunk(dumps(trajectory(1, frame="nan")[0]), 7.0, Owner.IK)
 

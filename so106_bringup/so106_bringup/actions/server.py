@@ -10,8 +10,8 @@ from typing import Any
 from rclpy.action.server import ActionServer, CancelResponse, GoalResponse
 from rclpy.task import Future
 
-from so106_description.errors import Refusal, So106Error
-from so106_description.interface.waking import WakeWatch
+from so106_description.errors import So106Error
+from so106_description.interface.tickets import Admission
 from so106_ros import clock
 from so106_ros.client import Motion
 from so106_ros.node import Node
@@ -48,7 +48,7 @@ class Server:
         self._accepted: Run | None = None
         self._active: _Active | None = None
         self._results: dict[bytes, Any] = {}
-        self._wake = WakeWatch()
+        self._admission = Admission()
         self._server = ActionServer(
             node,
             action,
@@ -60,7 +60,7 @@ class Server:
         )
 
     def tick(self, now_s: float) -> None:
-        self._wake.notice(now_s)
+        self._admission.notice(now_s)
         if not (active := self._active):
             return
         if active.handle.is_cancel_requested:
@@ -94,10 +94,9 @@ class Server:
         active.result.set_result(result)
 
     def _on_goal(self, goal: Any) -> Any:
-        self._wake.notice(now_s := clock.now())
+        self._admission.notice(now_s := clock.now())
         try:
-            if self._wake.waking(now_s):
-                raise Refusal("it may have been sent while this node stood still: send it again")
+            self._admission.check(self._admission.date(now_s))  # A goal has no time of sending.
             self._accepted = self._begin(goal)
         except So106Error as error:
             self._node.refuse(self._name, error)

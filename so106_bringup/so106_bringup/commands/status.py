@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from so106_bringup.commands import add_namespace, connect
 from so106_bringup.table import BACKENDS
+from so106_description.interface.status import HALTED
 
 if TYPE_CHECKING:
     from so106_description.interface.status import Status
@@ -72,7 +73,7 @@ class _Display:
         if "controller" in alive and topics.CONTROLLER_STATUS in newest:
             status = decode_status(newest[topics.CONTROLLER_STATUS])
             rows = {"state": status.state, "cause": str(status.values["fault"])}
-            if status.state in ("stopped", "fault"):
+            if status.state in HALTED:
                 rows["state"] += ": nothing moves until `so106 resume`"
             rows |= {key: str(status.values[key]) for key in ("mode", "guard")}
         elif "controller" in alive:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from so106_description.interface.commands import STALE_AFTER_S
+from so106_description.interface.tickets import FREEZE_S
 from so106_ros import topics
 from so106_ros.node import Node
 
@@ -49,7 +49,7 @@ class Calls:
                     self._send(name, request, now_s)
                 if waited_s > 2 * _REPEAT_STOP_S:
                     self._on_failure("the stop is not confirmed: cut the power if it moves", now_s)
-            elif waited_s > STALE_AFTER_S:
+            elif waited_s > FREEZE_S:
                 del self._open[name]
                 how = "does not answer" if request.sent_s > -math.inf else "cannot be reached for"
                 self._on_failure(f"the {_SERVICES[name].node} {how} {name}", now_s)

@@ -16,10 +16,10 @@ from so106_description.clearance import PLANNER_MARGIN_M
 from so106_description.errors import Refusal
 from so106_description.figures import GRIPPER, Figures
 from so106_description.interface.checks import check_positions, joint_indices
-from so106_description.interface.commands import STALE_AFTER_S, Chunk, JointTarget, Owner
+from so106_description.interface.commands import Chunk, JointTarget, Owner
 from so106_description.interface.status import Status
-from so106_description.interface.view import ControllerView
-from so106_description.interface.waking import WakeWatch
+from so106_description.interface.tickets import FREEZE_S, Admission
+from so106_description.interface.view import ControllerView, check_free, check_running
 from so106_description.scene import Obstacle, Scene
 from so106_ik import Kinematics
 from so106_ik.poses import checked_pose, gaps
@@ -78,6 +78,7 @@ class Teleop:
         self.live = True
         self.obstacles: tuple[Obstacle, ...] = ()
         self._ik = IkCore(figures, Owner.TELEOP)
+        self.admission = self._ik.admission
         self._ik.anticipate = False  # A hand stops without warning.
         self._kinematics = Kinematics(figures=figures, avoid=Scene())
         self._view: ControllerView | None = None
@@ -86,7 +87,7 @@ class Teleop:
         self._orders: list[Order] = []
         self._next_move: tuple[Order, float] | None = None
         self._notice, self._notice_s = "", -math.inf
-        self._wake, self._beat_s = WakeWatch(), -math.inf
+        self._clicks, self._beat_s = Admission(), -math.inf
         self._judged: object = None
 
     def warm_up(self) -> None:
@@ -117,6 +118,7 @@ class Teleop:
             raise Refusal("someone else is dragging the handle")
         view = self._require_view()
         if self.live:
+            view.check_calibrated()
             view.check_accepts(Owner.TELEOP)
             self._ik.brake()
             self._target = self._next_move = None
@@ -164,6 +166,7 @@ class Teleop:
     def plan_to(self, now_s: float, pose: ArrayLike | None = None) -> None:
         """Plan to the miss if there is one, or else to the handle, which was seen at `pose`."""
         view = self._require_view()
+        view.check_calibrated()
         view.check_accepts(Owner.TELEOP)
         tool = self._tool(view)
         choices = (self.miss.pose if self.miss else None, pose, self._target, tool)
@@ -178,13 +181,11 @@ class Teleop:
         schema, values = view.schema, floats([position])
         at = joint_indices([name], schema.joints)
         check_positions(values, [name], floats(schema.lower)[at], floats(schema.upper)[at])
-        if view.state in ("stopped", "fault"):
-            view.check_accepts(Owner.TELEOP)
+        check_running(view.state, view.fault)
         if name == GRIPPER:  # It is owned apart from the arm, so it need not wait for a drag.
             self._orders.append(JointTarget(now_s, (name,), values, np.empty(0), np.empty(0)))
             return
-        if schema.mode == "freedrive":
-            raise Refusal("the controller is in freedrive mode: run `so106 set mode position`")
+        check_free(Owner.TELEOP, schema.mode, view.grabbed)
         times_s = np.abs(values - view.position[at]) / JOG_SPEED_RAD_S
         self._move(Chunk(now_s, (name,), times_s, values[None], label=JOG_LABEL), now_s)
 
@@ -198,24 +199,25 @@ class Teleop:
             return self._notice
         if self._view is None:
             return _SILENT
-        halted = self._view.state in ("stopped", "fault")
-        return f"{self._view.state}: nothing moves until Resume" if halted else ""
+        return f"{self._view.state}: nothing moves until Resume" if self._view.halted else ""
 
     def observe(self, now_s: float, view: ControllerView | None) -> None:
         """Take in the controller, or its silence, and end a drag that must not go on."""
-        if self._wake.notice(now_s):
+        if self._clicks.notice(now_s):
             self.notify("teleoperation stood still: all clicks but Stop were dropped", now_s)
         self._view, drag = view, self._drag
-        if self._wake.waking(now_s):
+        if not self._clicks.admits(self._clicks.date(now_s)):  # A click has no time on it.
             self.let_go()
             self._orders = [order for order in self._orders if order is _STOP]
         elif view is None:
             self.let_go()
-        elif drag and now_s - drag.moved_s > (ABANDONED_AFTER_S if drag.held else STALE_AFTER_S):
+        elif drag and now_s - drag.moved_s > (ABANDONED_AFTER_S if drag.held else FREEZE_S):
             self._cut_short(f"it has not moved for {now_s - drag.moved_s:.0f} s", now_s)
         elif drag and self.live:
             try:
-                view.check_accepts(Owner.TELEOP, drag.began_s)
+                view.check_accepts(Owner.TELEOP)
+                if drag.began_s < view.resumed_since_s:
+                    raise Refusal("the arm was stopped")
                 if drag.granted and view.owner not in (Owner.TELEOP, Owner.NONE):
                     raise Refusal("another source has taken the arm")
             except Refusal as refusal:
@@ -253,7 +255,7 @@ class Teleop:
     def take_orders(self, now_s: float) -> list[Order]:
         """Return what to send to the other nodes just now."""
         orders, self._orders = self._orders, []
-        if self._next_move and now_s - self._next_move[1] > STALE_AFTER_S:
+        if self._next_move and now_s - self._next_move[1] > FREEZE_S:
             self._next_move = None
         # The other nodes refuse a move until they have heard of the release.
         if self._next_move and self._view and not self._view.grabbed:
@@ -273,10 +275,11 @@ class Teleop:
 
     def status(self) -> Status:
         """Return `idle`, `grabbed`, `tracking` (released, but on its way) or `unreachable`."""
-        tracking = self._drag is not None or self._ik.status().state == "tracking"
+        ik = self._ik.status()
+        tracking = self._drag is not None or ik.state == "tracking"
         state = "grabbed" if self.holder else "tracking" if tracking else "idle"
         reason = self.miss.reason if self.miss else ""
-        return Status("unreachable" if self.miss else state, {"reason": reason})
+        return Status("unreachable" if self.miss else state, {"reason": reason}, ik.results)
 
     def _require_view(self) -> ControllerView:
         if self._view is None:

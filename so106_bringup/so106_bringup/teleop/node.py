@@ -99,10 +99,9 @@ class _Wiring:
     def _on_planner(self, data: bytes, now_s: float) -> None:
         before, status = self._readings.planner, decode_status(data)
         self._readings.planner = status
-        if before and status.state == "blocked":
-            goals = status.values.get("goals")
-            if before.state != "blocked" or before.values.get("goals") != goals:
-                self._core.notify(f"no plan: {status.values.get('reason')}", now_s)
+        for result in set(status.results) - set((before or status).results):
+            if result.state == "refused" or (result.state, status.state) == ("failed", "blocked"):
+                self._core.notify(f"no plan: {result.cause.removeprefix('blocked: ')}", now_s)
 
     def _on_joints(self, data: bytes, now_s: float) -> None:
         state, names = decode_joints(data, now_s), self._core.figures.names

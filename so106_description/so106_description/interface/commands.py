@@ -7,14 +7,13 @@ from enum import Enum
 
 from so106_description.arrays import Array
 from so106_description.errors import Refusal
+from so106_description.interface.tickets import CLOCK_ERROR_S, Ticket
 
 MAX_POINTS = 10_000
 MAX_HORIZON_S = 600.0
 MAX_TARGET_AGE_S = 0.5
-MAX_STAMP_LEAD_S = 10.0
 COMMAND_TIMEOUT_S = 0.2  # Twists, joint velocities, efforts and residuals.
 GRAB_TIMEOUT_S = 0.5
-STALE_AFTER_S = 2.0  # A source that has been out of action for so long drops what it was asked.
 MAX_RESIDUAL_RAD = 0.1
 RESIDUAL_GAP_RAD = 1.2 * MAX_RESIDUAL_RAD  # A reference this near its chunk may just carry one.
 
@@ -50,14 +49,14 @@ class Chunk:
     positions: Array  # (n, len(names))
     velocities: Array | None = None  # (n, len(names))
     source: Owner = Owner.DIRECT
-    issued_s: float | None = None  # On a private route: when the user's command arrived.
+    ticket: Ticket | None = None  # On a private route, that of the user's command.
     label: str = ""  # Names the chunk in `controller/status`.
 
 
 def check_stamp(stamp_s: float, now_s: float, *, streamed: bool) -> None:
     """Refuse a stamp far ahead, or, for a streamed target, one that is old."""
     lead_s = stamp_s - now_s
-    if lead_s > MAX_STAMP_LEAD_S:
+    if lead_s > CLOCK_ERROR_S:
         raise Refusal(
             f"the stamp is {lead_s:.6g} s ahead of this machine's clock: "
             "synchronise the clocks, or send a zero stamp"
@@ -70,6 +69,6 @@ def check_stamp(stamp_s: float, now_s: float, *, streamed: bool) -> None:
 
 
 def check_resumed(stamp_s: float, resumed_s: float) -> None:
-    """Refuse a command that was made before the last `resume`."""
+    """Refuse a chunk that is timed from before the last `resume`, whenever it was sent."""
     if stamp_s < resumed_s:
         raise Refusal("the command is stamped before the last resume: send a new one")

@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass, field
 
+from so106_description.interface.tickets import Result
+
 StatusValue = str | int | float | bool
+
+HALTED = ("stopped", "fault")  # The controller's states in which nothing moves until `resume`.
 
 
 @dataclass(frozen=True)
 class Status:
-    """One state word, and figures whose keys end in their unit."""
+    """One state word, figures whose keys end in their unit, and the last commands' results."""
 
     state: str
     values: dict[str, StatusValue] = field(default_factory=dict)
+    results: tuple[Result, ...] = ()
 
 
 @dataclass

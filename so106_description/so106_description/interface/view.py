@@ -1,24 +1,42 @@
-"""The controller as IK, the planner and teleoperation see it."""
+"""The controller as other nodes see it, and the states in which it refuses motion."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from so106_description.arrays import Array
 from so106_description.errors import Refusal
-from so106_description.interface.commands import Chunk, Owner, check_resumed
-from so106_description.interface.status import Status
-from so106_description.scene import Obstacle
+from so106_description.interface.commands import Owner
+from so106_description.interface.status import HALTED
+from so106_description.interface.tickets import REPLACED, Result, Ticket
 
 MODES = ("position", "impedance", "freedrive")
+TORQUE_OFF = "torque is off"
 
-# Refusals that the controller gives, and that its sources give on its behalf.
 NEEDS_CALIBRATION = "only joint positions, home and park work until you run `so106 calibrate`"
-IN_FREEDRIVE = "the controller is in freedrive mode: run `so106 set mode position`"
-GRABBED = "teleoperation holds the arm: release the marker"
+
+
+def check_running(state: str, fault: str) -> None:
+    """Refuse every motion while the controller is stopped or has a fault."""
+    if state in HALTED:
+        what = "has a fault" if state == "fault" else "is stopped"
+        why = f" ({fault})" if fault else ""
+        how = " --torque`" if fault == TORQUE_OFF else "` or call resume"
+        raise Refusal(f"the arm {what}{why}: when it is safe, run `so106 resume{how}")
+
+
+def check_free(source: Owner, mode: str, grabbed: bool) -> None:
+    """Refuse a motion of the arm's joints while a person has them."""
+    if mode == "freedrive":
+        raise Refusal("the controller is in freedrive mode: run `so106 set mode position`")
+    if grabbed and source is not Owner.TELEOP:
+        raise Refusal("teleoperation holds the arm: release the marker")
+
+
+def route_id(source: Owner, ticket: Ticket) -> str:
+    """The id under which the controller reports that it refused a source's chunk."""
+    return f"{source.value}/{ticket.id}"
 
 
 @dataclass(frozen=True)
@@ -58,53 +76,35 @@ class ControllerView:
     velocity: Array
     state: str  # holding, moving, starved, stopped or fault
     owner: Owner
-    # When the owning command arrived, or the last stop, resume, mode change or new epoch.
-    owner_since_s: float
+    owner_since_s: float  # The controller's `Admission.not_before_s`.
     grabbed: bool  # Teleoperation excludes the rest.
     guard: str  # The guards that are acting, joined by commas; empty if none.
     schema: ActionSchema
-    resumed_since_s: float = -math.inf  # Commands stamped before the last `resume` are refused.
+    resumed_since_s: float = -math.inf  # Chunks stamped before the last `resume` are refused.
+    fault: str = ""  # Why it is halted, if it was not told to stop.
+    results: tuple[Result, ...] = ()
+
+    @property
+    def halted(self) -> bool:
+        return self.state in HALTED
 
     @property
     def held_back(self) -> bool:
         """Whether the collision guard is slowing the reference."""
         return not {"table", "self", "obstacle"}.isdisjoint(self.guard.split(","))
 
-    def check_accepts(
-        self, source: Owner, stamp_s: float = math.inf, *, needs_calibration: bool = True
-    ) -> None:
-        """Raise `Refusal` if the controller would refuse motion from this source."""
-        if self.state in ("stopped", "fault"):
-            raise Refusal(
-                f"the controller's state is {self.state}: run `so106 resume`, "
-                "with --torque if torque is off"
-            )
-        check_resumed(stamp_s, self.resumed_since_s)
-        if needs_calibration and not self.schema.calibrated:
+    def check_accepts(self, source: Owner) -> None:
+        """Raise `Refusal` if the controller would refuse to move the arm for this source."""
+        check_running(self.state, self.fault)
+        check_free(source, self.schema.mode, self.grabbed)
+
+    def check_calibrated(self) -> None:
+        if not self.schema.calibrated:
             raise Refusal(NEEDS_CALIBRATION)
-        if self.schema.mode == "freedrive":
-            raise Refusal(IN_FREEDRIVE)
-        if self.grabbed and source is not Owner.TELEOP:
-            raise Refusal(GRABBED)
 
-    def displaces(self, source: Owner, issued_s: float) -> bool:
-        """Whether a goal that arrived at `issued_s` has lost the arm, and must be dropped."""
-        return self.owner is not source and self.owner_since_s > issued_s
-
-
-class MotionSource(Protocol):
-    """A core that feeds the controller chunks by a private route: IK or the planner."""
-
-    period_s: float
-
-    def update(self, now_s: float, view: ControllerView) -> Chunk | None:
-        """Advance. Call it every `period_s`, and at once after handing over a new command."""
-
-    def let_go(self) -> None:
-        """Drop the command that is under way."""
-
-    def set_obstacles(self, obstacles: Sequence[Obstacle], now_s: float) -> None:
-        """Replace the fixed obstacles."""
-
-    def status(self) -> Status:
-        """The state word and figures, without the refusal count, which the node adds."""
+    def displaces(self, source: Owner, sent_s: float) -> str:
+        """What has come after a command to this source, and ends it; empty if nothing has."""
+        if self.owner is Owner.NONE and self.owner_since_s > sent_s:
+            return "the last stop, resume, stall or change of mode"
+        taken = self.owner not in (source, Owner.NONE) and self.owner_since_s > sent_s
+        return REPLACED if taken else ""

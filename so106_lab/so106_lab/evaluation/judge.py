@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from so106_description.arrays import Array, floats
+from so106_description.interface.status import HALTED
 from so106_ik import Kinematics
 from so106_lab import metrics
 from so106_lab.evaluation.phases import Touch, summarise_phases, touch_of
@@ -55,7 +56,7 @@ class Judge:
             self._done_s = math.nan
         elif math.isnan(self._done_s):
             self._done_s = time_s
-        if report.state in ("stopped", "fault"):
+        if report.state in HALTED:
             self.stop_cause = f"stopped: {report.status().values['fault']}"
 
     def verdict(self, player: Player) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class StackRecorder:
             if report.schema() is not self._schema:
                 self._schema = report.schema()
                 self.add(topics.ACTION_SCHEMA, encode_json(report.schema()))
-            status = Status(status.state, status.values | self.refusals.values())
+            status = Status(status.state, status.values | self.refusals.values(), status.results)
             self.add(topics.CONTROLLER_STATUS, encode_status(status, "controller"))
         if step % _OUTPUT_STEPS:
             return

@@ -5,16 +5,20 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from so106_description.errors import So106Error
+from so106_description.errors import Refusal, So106Error
 from so106_description.figures import GRIPPER
-from so106_description.interface.commands import STALE_AFTER_S
-from so106_lab.recording.script import GO_TO, HALTED, HOLD, MODE, Cue, Script, restamped
+from so106_description.interface.commands import MAX_TARGET_AGE_S
+from so106_description.interface.status import HALTED
+from so106_lab.recording.script import GO_TO, HOLD, MODE, Cue, Script, restamped
 from so106_lab.tap import POLL_S, Tap
-from so106_ros import Arm, topics
+from so106_ros import Arm, clock, topics
+from so106_ros.cdr import Reader
 from so106_ros.client import Motion
 from so106_ros.client.link import LISTENER
 from so106_ros.connection import REPLY_WITHIN_S
+from so106_ros.tickets import JUST_AFTER_S, dated, stamped
 
 # Not `obstacles`: the scene is the present one, and a replay must never empty it.
 TARGETS = {t.name: t for t in topics.TOPICS if t.role == "in" and t is not topics.OBSTACLES}
@@ -35,7 +39,7 @@ class Player:
     ) -> None:
         self._script, self._arm, self._cancelled = script, arm, cancelled
         self._found = arm.schema
-        self._goal_sent_s = -math.inf  # The last target to IK or the planner.
+        self._dated_s = -math.inf  # No cue may count as sent before then, on the arm's clock.
         if list(arm.schema.joints) != script.schema.get("joints"):
             raise So106Error(
                 f"the recording's tool is {script.schema.get('tool')!r:.40}, "
@@ -68,7 +72,7 @@ class Player:
         """Return once the last target is sent and the arm is at rest."""
         arm, script = self._arm, self._script
         arm.configure(mode=script.schema["mode"])
-        first_s = script.cues[0].time_s
+        first_s, self._dated_s = script.cues[0].time_s, arm.now_s()
         began_s, shift_s = time.monotonic(), arm.now_s() - first_s + script.skew_s
         try:
             for cue in script.cues:
@@ -84,7 +88,6 @@ class Player:
                 self._pause(POLL_S)
         except BaseException:
             self._brake()
-            self._brake_late_goals()
             raise
 
     def close(self) -> None:
@@ -112,13 +115,6 @@ class Player:
         if GRIPPER in arm.schema.joints:  # A chunk to their reference keeps a grip and its force.
             arm.send_chunk({GRIPPER: arm.state.reference[6:]}, times_s=[_JAWS_BRAKE_S])
 
-    def _brake_late_goals(self) -> None:
-        """A target that a busy node takes after the brake is the newer of the two, and wins."""
-        while time.monotonic() < self._goal_sent_s + STALE_AFTER_S:
-            time.sleep(POLL_S)
-            if self._arm.status().values["owner"] in ("ik", "planner"):
-                self._arm.hold()
-
     def _act(self, cue: Cue, shift_s: float) -> None:
         arm = self._arm
         if cue.what == HOLD:
@@ -128,9 +124,24 @@ class Player:
         elif cue.what == GO_TO:
             (arm.home if cue.data == b"home" else arm.park)(wait=False)
         else:
-            self._publishers[cue.what].publish(restamped(cue, shift_s))
-            if LISTENER[TARGETS[cue.what]] != "controller":
-                self._goal_sent_s = time.monotonic()
+            self._publishers[cue.what].publish(self._redated(cue, shift_s))
+            return
+        self._dated_s = arm.now_s() + JUST_AFTER_S
+
+    def _redated(self, cue: Cue, shift_s: float) -> bytes:
+        """Date a message on the arm's clock: after the cue before it, and before any brake."""
+        topic, data, now_s = TARGETS[cue.what], restamped(cue, shift_s), self._arm.now_s()
+        with suppress(Refusal):  # A malformed one is the arm's to refuse.
+            if topic.is_chunk:
+                self._dated_s = max(now_s, self._dated_s)
+                return dated(data, clock.from_system(self._dated_s))
+            if topic.stamped:
+                stamp_s = clock.to_system(Reader(data).header(clock.from_system(now_s))[0])
+                if now_s - stamp_s < MAX_TARGET_AGE_S or LISTENER[topic] == "planner":
+                    stamp_s = max(stamp_s, self._dated_s + JUST_AFTER_S)
+                    self._dated_s = max(min(stamp_s, now_s), self._dated_s)
+                return stamped(data, clock.from_system(stamp_s))
+        return data
 
     def _finish(self, motion: Motion) -> None:
         try:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from so106_description.arrays import Array, floats
+from so106_description.interface.status import HALTED
 from so106_lab.recording.reader import SCHEMA_TOPIC, Entry, Recording, stamp_s
 
-HALTED = ("stopped", "fault")
 MODE, HOLD, GO_TO = "mode", "hold", "go to"
 
 _STAMP = struct.Struct("<iI")

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from so106_description.arrays import Array, floats
 from so106_description.figures import Figures, load_figures, tool_names
+from so106_description.interface.status import HALTED
 from so106_lab.recording.reader import SCHEMA_TOPIC, Entry, Recording
-from so106_lab.recording.script import HALTED, status_values
+from so106_lab.recording.script import status_values
 from so106_lab.report.streams import Series, Stream, joint_row, wrench_row
 from so106_lab.report.targets import OWNERS, Target, read_target
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from so106_description.arrays import Array, floats
+from so106_description.interface.status import HALTED
 from so106_lab import metrics
-from so106_lab.recording.script import HALTED
 from so106_lab.report.run import Run
 from so106_lab.report.timeline import STREAM_PERIOD_S, Timeline, pose_gaps
 from so106_lab.report.verdict import errors_m, judge, seconds, worst_second

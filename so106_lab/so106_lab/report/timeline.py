@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from so106_description.arrays import Array, floats
 from so106_description.chain import pack_chain, pose_and_jacobian
 from so106_description.figures import Figures
-from so106_lab.recording.script import HALTED
+from so106_description.interface.status import HALTED
 from so106_lab.report.run import Mask, Run
 from so106_lab.report.targets import OWNERS, POSE_WIDTH, Target
 

@@ -12,17 +12,16 @@ from numpy.typing import ArrayLike
 from so106_description.errors import Refusal
 from so106_description.figures import BASE_FRAME, GRIPPER
 from so106_description.interface.commands import Chunk
-from so106_description.interface.status import Status
+from so106_description.interface.status import HALTED, Status
 from so106_description.interface.view import ActionSchema
 from so106_ros import clock, topics
 from so106_ros.cdr import Writer
 from so106_ros.chunks import encode_pose_chunk
 from so106_ros.client import arguments
 from so106_ros.client.arguments import Joints
-from so106_ros.client.commander import Commander, joints_miss
-from so106_ros.client.grip import Grip
+from so106_ros.client.commander import Commander
 from so106_ros.client.link import ArmState, Link
-from so106_ros.client.motion import Motion, Started
+from so106_ros.client.motion import Grip, Motion, Started
 from so106_ros.client.parameters import RemoteParameters
 from so106_ros.connection import REPLY_WITHIN_S
 from so106_ros.geometry import BASE_OR_TOOL, check_frame, encode_pose, encode_vector
@@ -71,7 +70,7 @@ class Arm:
         return self._link.view().schema
 
     def status(self, node: str = "controller") -> Status:
-        """The state word and values of `controller`, `ik` or `planner`."""
+        """The state word, values and results of `controller`, `ik` or `planner`."""
         if node not in ("controller", "ik", "planner"):
             raise Refusal(f"unknown node {node!r}: choose controller, ik or planner")
         self._link.await_node(node)
@@ -85,15 +84,13 @@ class Arm:
         """Go to a pose around obstacles, or in a straight line on the present fold."""
         target = arguments.poses(pose)
         topic = topics.TARGET_POSE if straight else topics.GOAL_POSE
-        miss = self._commander.pose_miss(target)
-        return _waited(self._commander.goal(topic, partial(encode_pose, pose=target), miss), wait)
+        return _waited(self._commander.goal(topic, partial(encode_pose, pose=target), target), wait)
 
     def move_joints(self, positions: Joints, *, wait: bool = True) -> Motion:
         """Go to these positions of the arm's joints, around obstacles."""
         names, target = arguments.arm_joints(positions, self.schema)
         encode = partial(encode_joints, names=names, position=target)
-        motion = self._commander.goal(topics.GOAL_JOINT, encode, joints_miss(names, target))
-        return _waited(motion, wait)
+        return _waited(self._commander.goal(topics.GOAL_JOINT, encode), wait)
 
     def home(self, *, wait: bool = True) -> Motion:
         """Go to the working pose, around obstacles."""
@@ -154,26 +151,31 @@ class Arm:
         start_s = self.now_s() if start_s is None else start_s
         self._commander.check_timely(start_s, times)
         data = encode_pose_chunk(clock.from_system(start_s), times, stack)
-        miss, due_s = self._commander.pose_miss(stack[-1]), tuple(start_s + times)
-        return self._commander.goal(topics.POSE_TRAJECTORY, lambda _: data, miss, due_s)
+        return self._commander.goal(
+            topics.POSE_TRAJECTORY, lambda _: data, stack[-1], start_s + times
+        )
 
     def stream_joints(self, positions: Joints) -> None:
         """Head straight for these joint positions. Call it once, or for every step."""
         names, target = arguments.joints(positions, self.schema)
         encode = partial(encode_joints, names=names, position=target)
-        self._commander.stream(topics.TARGET_JOINT, encode, takes_arm=names != (GRIPPER,))
+        self._commander.stream(
+            topics.TARGET_JOINT, encode, arm=names != (GRIPPER,), jaws=GRIPPER in names
+        )
 
     def stream_velocities(self, velocities: Joints) -> None:
         """Move the joints at these velocities. They stop 0.2 s after the last call."""
         names, rates = arguments.joints(velocities, self.schema, "velocity")
         encode = partial(encode_joints, names=names, velocity=rates)
-        self._commander.stream(topics.TARGET_JOINT, encode, takes_arm=names != (GRIPPER,))
+        self._commander.stream(
+            topics.TARGET_JOINT, encode, arm=names != (GRIPPER,), jaws=GRIPPER in names
+        )
 
     def stream_residual(self, offsets: Joints) -> None:
         """Add a small offset [rad] to whatever moves the arm. It fades when the calls stop."""
         names, values = arguments.joints(offsets, self.schema, "offset")
         encode = partial(encode_joints, names=names, position=values)
-        self._commander.stream(topics.RESIDUAL_JOINT, encode, takes_arm=False)
+        self._commander.stream(topics.RESIDUAL_JOINT, encode, arm=False)
 
     def stream_pose(self, pose: ArrayLike) -> None:
         """Head straight for this pose. Call it once, or for every step."""
@@ -195,13 +197,13 @@ class Arm:
     def stream_wrench(self, wrench: ArrayLike) -> None:
         """In impedance mode, push with 3 × N and 3 × N·m more, until the next call."""
         encode = partial(encode_vector, values=arguments.vector(wrench, 6, "a wrench"))
-        self._commander.stream(topics.TARGET_WRENCH, encode, takes_arm=False)
+        self._commander.stream(topics.TARGET_WRENCH, encode, arm=False)
 
     def stream_stiffness(self, stiffness: ArrayLike) -> None:
         """Set impedance mode's spring: 3 × N/m, then 3 × N·m/rad."""
         values = arguments.vector(stiffness, 6, "the stiffness")
         data = Writer().count(0).count(0).sequence(values).finish()  # No layout, then the values.
-        self._commander.stream(topics.TARGET_STIFFNESS, lambda _: data, takes_arm=False)
+        self._commander.stream(topics.TARGET_STIFFNESS, lambda _: data, arm=False)
 
     def parameter(self, name: str) -> Any:
         """The value of any node's parameter, such as `speed_scale` or `ik.detour`."""
@@ -217,7 +219,6 @@ class Arm:
     def hold(self) -> None:
         """Brake and hold. The next command moves the arm again."""
         self._commander.hold()
-        self._link.braked.wait(REPLY_WITHIN_S)
 
     def stop(self) -> None:
         """Brake, keep the grip, and refuse everyone's motion until `resume`."""
@@ -226,12 +227,12 @@ class Arm:
 
     def resume(self) -> None:
         """Accept commands again after a stop or a fault. It moves nothing."""
-        self._link.trigger(topics.RESUME)
+        self._commander.trigger(topics.RESUME)
         self._await_halted(False)
 
     def _await_halted(self, halted: bool) -> None:
         def shown() -> bool:
-            return (self.status().state in ("stopped", "fault")) == halted
+            return (self.status().state in HALTED) == halted
 
         self._link.wait(shown, REPLY_WITHIN_S, lambda: f"the controller is {self.status().state}")
 

@@ -3,130 +3,130 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from so106_description.arrays import Array, floats
 from so106_description.errors import Refusal, So106Error
-from so106_description.figures import GRIPPER, load_figures
-from so106_description.interface.commands import STALE_AFTER_S, Chunk, check_stamp
-from so106_description.interface.view import GRABBED, IN_FREEDRIVE, ControllerView
+from so106_description.figures import GRIPPER
+from so106_description.interface.commands import Chunk, Owner, check_stamp
+from so106_description.interface.tickets import CLOCK_ERROR_S, Ticket
+from so106_description.interface.view import ControllerView, check_free, check_running
 from so106_ros import clock, topics
 from so106_ros.chunks import encode_chunk
-from so106_ros.client.grip import Grip
 from so106_ros.client.link import LISTENER, Link, log
-from so106_ros.client.motion import (
-    CLOCK_SLACK_S,
-    Goal,
-    JointChunk,
-    Miss,
-    Motion,
-    halted_reason,
-    start,
-    supersede,
-)
-from so106_ros.connection import REPLY_WITHIN_S, RESEND_S
+from so106_ros.client.motion import Goal, Grip, JointChunk, Motion, follow
 from so106_ros.joints import encode_joints
+from so106_ros.tickets import JUST_AFTER_S, dated, message_id, sent_suffix, stamped, time_of
 from so106_ros.topics import Service, Topic
 
 Encode = Callable[[float], bytes]  # Makes a message, given its stamp in the codecs' time.
 
-_MISS_RAD = 0.02
-_MISS_M = 0.02  # Measured, so it allows for an arm whose model is rough.
-
-
-class _Sent(NamedTuple):
-    """A command that moves the arm."""
-
-    topic: Topic
-    time_s: float
-    refusals: object  # Its node's count, before it.
-
 
 class Commander:
-    """Sends a client's commands, and remembers the last one to the arm and to the gripper."""
+    """Sends a client's commands, each dated after the last on the arm's clock.
+
+    A brake is dated just after the command that it is for. So it beats that command even if it gets
+    there first, and loses to every later one, whoever sent it.
+    """
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._chunks = self._jaw_chunks = 0
-        self._moving: Motion | None = None
+        self._dated_s = self._arm_s = self._jaws_s = -math.inf  # Its last command; and to each.
+        self._jaws_chunked = False  # Its last command to the jaws was a chunk.
         self._gripping: Motion | None = None
-        self._jaws_chunk_s = -math.inf  # When a chunk that may still move the jaws was sent.
-        self._sent: _Sent | None = None
-        self._refusals: dict[Topic, tuple[object, float]] = {}
+        self._warned_s = link.now_s()
 
-    def ready(self, topic: Topic, *, moves_arm: bool = True) -> ControllerView:
+    def ready(self, topic: Topic, *, moves_arm: bool = True) -> None:
         """Wait until `topic` is heard, and raise what the arm would refuse it for."""
         self._link.reach(topic)
         view = self._link.view()
-        if view.state in ("stopped", "fault"):
-            raise Refusal(halted_reason(self._link, view))
-        if moves_arm and view.schema.mode == "freedrive":
-            raise Refusal(IN_FREEDRIVE)
-        if moves_arm and view.grabbed:
-            raise Refusal(GRABBED)
-        return view
+        check_running(view.state, view.fault)
+        if moves_arm:
+            check_free(Owner.DIRECT, view.schema.mode, view.grabbed)
 
-    def stream(self, topic: Topic, encode: Encode, *, takes_arm: bool = True) -> None:
+    def stream(self, topic: Topic, encode: Encode, *, arm: bool = True, jaws: bool = False) -> None:
         """Send one message, and log a refusal of an earlier one."""
-        self.ready(topic, moves_arm=takes_arm)
-        now_s = self._link.now_s()
-        if takes_arm:
-            self._take_arm(topic)
-        self._publish(topic, encode)
-        values = self._link.status(LISTENER[topic]).values
-        count, logged_s = self._refusals.setdefault(topic, (values["refusals"], -math.inf))
-        if values["refusals"] != count and now_s > logged_s + 1.0:
-            self._refusals[topic] = values["refusals"], now_s
-            if str(values["last_refusal"]).startswith(f"{topic.name}:"):
-                log.warning("The arm refused %s", values["last_refusal"])
+        self.ready(topic, moves_arm=arm)
+        now_s = self._send(topic, encode, arm=arm, jaws=jaws).sent_s
+        for result in self._link.status(LISTENER[topic]).results:
+            ours = result.state == "refused" and result.id.startswith(f"{topic.name}@")
+            if ours and self._warned_s < time_of(result.id) <= now_s:
+                self._warned_s = now_s + 1.0
+                log.warning("The arm refused %s: %s", topic.name, result.cause)
 
     def goal(
-        self, topic: Topic, encode: Encode, miss: Miss, due_s: tuple[float, ...] = ()
+        self, topic: Topic, encode: Encode, pose: Array | None = None, due_s: Array | None = None
     ) -> Motion:
         """Send a command to IK or the planner."""
-        return self._pursue(topic, partial(self._publish, topic, encode), miss, due_s)
+
+        def resend(sent_s: float) -> Ticket | None:
+            newest = max(self._arm_s, self._link.view().owner_since_s) < sent_s + JUST_AFTER_S
+            return self._send(topic, encode) if newest else None
+
+        self.ready(topic)
+        ticket = self._send(topic, encode)
+        motion = Goal(self._link, topic, ticket, self._brake, () if due_s is None else due_s)
+        motion._pose = pose
+        return follow(motion, resend if topic.delivery == "any" else None)
 
     def named_goal(self, service: Service) -> Motion:
-        """Ask the planner for `home` or `park`."""
-        figures = load_figures(self._link.view().schema.tool)
-        miss = joints_miss(figures.arm_names, figures.poses[service.name])
-        return self._pursue(topics.GOAL_JOINT, partial(self._link.trigger, service), miss)
+        """Ask the planner for `home` or `park`. Its reply ends in the command's id."""
+        self.ready(topics.GOAL_JOINT)
+        try:
+            ticket_id = self.trigger(service).rpartition(" ")[2]
+        except Refusal:
+            raise
+        except BaseException:  # Ctrl+C, or no reply. The request may be out all the same.
+            with suppress(So106Error):
+                self.hold()
+            raise
+        ticket = Ticket(ticket_id, time_of(ticket_id))
+        with self._link.lock:
+            self._arm_s = self._dated_s = max(self._dated_s, ticket.sent_s)
+        return follow(Goal(self._link, topics.GOAL_JOINT, ticket, self._brake))
+
+    def trigger(self, service: Service) -> str:
+        """Call a service. This computer's clock dates it, so wait if that is a little behind."""
+        since_s = float(self._link.status("controller").values["owner_since_s"])
+        behind_s = max(since_s, self._dated_s) + JUST_AFTER_S - time.time()
+        if 0.0 < behind_s < CLOCK_ERROR_S:
+            time.sleep(behind_s)
+        return self._link.trigger(service)
 
     def chunk(self, chunk: Chunk) -> Motion:
         """Send a joint chunk whose stamp is on the arm's clock."""
-        moves_arm = chunk.names != (GRIPPER,)
-        self.ready(topics.JOINT_TRAJECTORY, moves_arm=moves_arm)
+        arm, topic = chunk.names != (GRIPPER,), topics.JOINT_TRAJECTORY
+        self.ready(topic, moves_arm=arm)
         self.check_timely(chunk.stamp_s, chunk.times_s)
-        with self._link.lock:
-            label = self._label(moves_arm)
-            send = partial(self._send_chunk, chunk, label)
-            brake = self._brake_chunk if moves_arm else self._hold_jaws
-            miss = joints_miss(chunk.names, chunk.positions[-1])
-            motion = JointChunk(self._link, send, brake, label, chunk.stamp_s + chunk.times_s, miss)
-            if GRIPPER in chunk.names:
-                supersede(self._gripping)
-                self._jaws_chunk_s = self._link.now_s()
-            if moves_arm:
-                self._take_arm(topics.JOINT_TRAJECTORY)
-                self._moving = motion
-            else:
-                self._gripping = motion
-            return start(motion, self._link)
+        data = self._encode(chunk)
+        ticket = self._send(topic, lambda _: data, arm=arm, jaws=GRIPPER in chunk.names)
+        brake = self._brake if arm else partial(self._send_brake, jaws=True)
+        motion = JointChunk(self._link, topic, ticket, brake, chunk.stamp_s + chunk.times_s)
+        motion._label = self._link.name + sent_suffix(clock.from_system(ticket.sent_s))
+        return follow(motion)
 
     def grip(self, opening_m: float, force_n: float | None) -> Grip:
-        self.ready(topics.TARGET_JOINT, moves_arm=False)
-        send = partial(self._aim_jaws, opening_m, force_n)
-        with self._link.lock:
-            supersede(self._gripping)
-            self._jaws_chunk_s = -math.inf
-            self._gripping = Grip(self._link, send, self._hold_jaws, opening_m)
-            return start(self._gripping, self._link)
+        effort, topic = None if force_n is None else [force_n], topics.TARGET_JOINT
+        encode = partial(encode_joints, names=[GRIPPER], position=[opening_m], effort=effort)
+        send = partial(self._send, topic, encode, arm=False, jaws=True)
+
+        def resend(sent_s: float) -> Ticket | None:
+            newest = max(self._jaws_s, self._link.view().resumed_since_s) <= sent_s
+            return send() if newest else None
+
+        self.ready(topic, moves_arm=False)
+        opening_m = float(self._link.state().position[-1])
+        self._gripping = grip = Grip(
+            self._link, topic, send(), partial(self._send_brake, jaws=True)
+        )
+        grip.opening_m = opening_m
+        return follow(grip, resend)
 
     def check_timely(self, start_s: float, times_s: Array) -> None:
         now_s = self._link.now_s()
@@ -138,137 +138,69 @@ class Commander:
             raise Refusal(f"the chunk's last step was due {late_s:.3g} s ago")
 
     def hold(self) -> None:
-        """Brake by a chunk, which cannot be lost, nor overtake a chunk that is on its way."""
+        """Brake whatever has been sent until now."""
         with self._link.lock:
-            view, now_s = self._link.view(), self._link.now_s()
-            if (
-                view.state in ("stopped", "fault")
-                or view.grabbed
-                or view.schema.mode == "freedrive"
-            ):
-                return
-            jaws_since_s = float(self._link.status("controller").values["gripper_since_s"])
-            count = len(view.position) if jaws_since_s < self._jaws_chunk_s + RESEND_S else 6
-            self._jaws_chunk_s = -math.inf
-            supersede(self._moving)
-            self._send_chunk(braking_chunk(view, now_s, count), self._label())
-            if self._sent and self._link.braked.is_set() and self._on_its_way(self._sent):
-                self._link.followers.append(partial(self._brake_again, self._sent))
-                self._link.braked.clear()
+            self._arm_s = self._date()
+            self._brake(self._arm_s)
 
     def abandon(self) -> None:
-        """Halt whatever this client has under way, which a refused command leaves running."""
-        for motion in (self._moving, self._gripping):
-            if motion is not None:
-                motion.cancel()
-        with suppress(So106Error):
-            if self._sent and self._link.view().owner_since_s < self._sent.time_s + RESEND_S:
-                self.hold()
-        self._link.braked.wait(REPLY_WITHIN_S)
+        """Halt whatever this client has under way."""
+        if self._gripping is not None:
+            self._gripping.cancel()
+        with suppress(So106Error), self._link.lock:
+            self._brake(self._arm_s)
 
-    def _take_arm(self, topic: Topic) -> None:
+    def _brake(self, sent_s: float) -> None:
+        """Brake the arm, and jaws that a chunk of ours moves, unless that is a later arm chunk."""
+        view = self._link.view()
+        free = not view.grabbed and view.schema.mode != "freedrive"
+        if free and view.owner_since_s < sent_s + JUST_AFTER_S:
+            self._send_brake(sent_s, jaws=False)
+        if self._jaws_chunked and not sent_s < self._jaws_s == self._arm_s:
+            self._jaws_chunked = False
+            self._send_brake(self._jaws_s, jaws=True)
+
+    def _send_brake(self, sent_s: float, *, jaws: bool) -> None:
+        """A chunk cannot be lost, and with no stamp it cannot expire. It leaves a grip be."""
+        if not (view := self._link.view()).halted:
+            data = stamped(self._encode(braking_chunk(view, self._link.now_s(), jaws)), None)
+            after_s = clock.from_system(sent_s + JUST_AFTER_S)
+            self._link.publish(topics.JOINT_TRAJECTORY, dated(data, after_s))
+
+    def _encode(self, chunk: Chunk) -> bytes:
+        stamp_s = clock.from_system(chunk.stamp_s)
+        return encode_chunk(replace(chunk, stamp_s=stamp_s, label=self._link.name))
+
+    def _date(self) -> float:
+        """Now, with room for a brake after the last command, unless the clock was set back."""
+        now_s, next_s = self._link.now_s(), self._dated_s + 2 * JUST_AFTER_S
+        self._dated_s = next_s if 0.0 < next_s - now_s < 1.0 else now_s
+        return self._dated_s
+
+    def _send(
+        self, topic: Topic, encode: Encode, *, arm: bool = True, jaws: bool = False
+    ) -> Ticket:
         with self._link.lock:
-            supersede(self._moving)
-            refusals = self._link.status(LISTENER[topic]).values["refusals"]
-            self._sent = _Sent(topic, self._link.now_s(), refusals)
-
-    def _pursue(
-        self, topic: Topic, send: Callable[[], object], miss: Miss, due_s: tuple[float, ...] = ()
-    ) -> Motion:
-        self.ready(topic)
-        with self._link.lock:
-            self._take_arm(topic)
-            self._moving = motion = Goal(self._link, topic, send, self.hold, miss, due_s)
-        try:
-            return start(motion, self._link)
-        except Refusal:
-            supersede(motion)
-            raise
-        except BaseException:  # Ctrl+C, or no reply. The request may be out all the same.
-            motion.cancel()
-            raise
-
-    def _on_its_way(self, sent: _Sent) -> bool:
-        """Whether IK or the planner may yet take a command. A twist ends by itself."""
-        node = LISTENER[sent.topic]
-        if node == "controller" or sent.topic is topics.TARGET_TWIST:
-            return False
-        if self._link.now_s() > sent.time_s + STALE_AFTER_S:
-            return False
-        values = self._link.status(node).values
-        taken = float(values["goal_since_s"]) >= sent.time_s - CLOCK_SLACK_S
-        return not taken and values["refusals"] == sent.refusals
-
-    def _brake_again(self, sent: _Sent) -> bool:
-        """A command that a busy node takes after the brake is the newer of the two, and wins."""
-        with suppress(So106Error):
-            if self._sent is sent:
-                if self._on_its_way(sent):
-                    return False
-                self.hold()
-        self._link.braked.set()
-        return True
-
-    def _brake_chunk(self) -> None:
-        """Brake a chunk that has just failed, unless a later one is about to replace it."""
-        if not isinstance(self._moving, JointChunk) or self._moving.state == "failed":
-            self.hold()
-
-    def _aim_jaws(self, opening_m: float, force_n: float | None) -> None:
-        effort = None if force_n is None else [force_n]
-        encode = partial(encode_joints, names=[GRIPPER], position=[opening_m], effort=effort)
-        self._publish(topics.TARGET_JOINT, encode)
-
-    def _hold_jaws(self) -> None:
-        if self._link.status("controller").values["gripper"] != "grasped":
-            self._aim_jaws(float(self._link.state().position[-1]), None)
-
-    def _label(self, moves_arm: bool = True) -> str:
-        if not moves_arm:
-            self._jaw_chunks += 1
-            return f"{self._link.name}/{self._chunks}+{self._jaw_chunks}"
-        self._chunks += 1
-        return f"{self._link.name}/{self._chunks}"
-
-    def _publish(self, topic: Topic, encode: Encode) -> None:
-        self._link.publish(topic, encode(clock.from_system(self._link.now_s())))
-
-    def _send_chunk(self, chunk: Chunk, label: str) -> None:
-        stamped = replace(chunk, stamp_s=clock.from_system(chunk.stamp_s), label=label)
-        self._link.publish(topics.JOINT_TRAJECTORY, encode_chunk(stamped))
-
-    def pose_miss(self, pose: Array) -> Miss:
-        def miss(_: ControllerView) -> str:
-            gap_m = float(np.linalg.norm(self._link.state().pose[:3, 3] - pose[:3, 3]))
-            return f"the tool ended {1e3 * gap_m:.0f} mm from its target" if gap_m > _MISS_M else ""
-
-        return miss
+            sent_s = self._date()
+            data = encode(stamp_s := clock.from_system(sent_s))
+            data = dated(data, stamp_s) if topic.is_chunk else data
+            if arm:
+                self._arm_s = sent_s
+            if jaws:
+                self._jaws_s, self._jaws_chunked = sent_s, topic.is_chunk
+            self._link.publish(topic, data)
+        return Ticket(message_id(topic, data), sent_s)
 
 
-def joints_miss(names: tuple[str, ...], target: Array) -> Miss:
-    """Compare the reference with a target. The gripper is left out: an object may stop it."""
-
-    def miss(view: ControllerView) -> str:
-        for name, wanted in zip(names, target, strict=True):
-            i = view.schema.joints.index(name)
-            gap = abs(
-                view.position[i] - np.clip(wanted, view.schema.lower[i], view.schema.upper[i])
-            )
-            if name != GRIPPER and gap > _MISS_RAD:
-                cause = f", held back by a guard ({view.guard})" if view.guard else ""
-                return f"{name} ended {gap:.2f} rad from its target{cause}"
-        return ""
-
-    return miss
-
-
-def braking_chunk(view: ControllerView, now_s: float, count: int) -> Chunk:
-    """Slow the first `count` joints evenly to rest, along the line that they are moving on."""
-    schema, velocity = view.schema, view.velocity[:count]
-    acceleration, jerk = floats(schema.max_acceleration)[:count], floats(schema.max_jerk)[:count]
+def braking_chunk(view: ControllerView, now_s: float, jaws: bool) -> Chunk:
+    """Slow the arm or the jaws evenly to rest, along the line that they are moving on."""
+    dof = len(view.position) - (GRIPPER in view.schema.joints)
+    joints = slice(dof, None) if jaws else slice(dof)
+    schema, velocity = view.schema, view.velocity[joints]
+    acceleration, jerk = floats(schema.max_acceleration)[joints], floats(schema.max_jerk)[joints]
     duration_s = float((np.abs(velocity) / acceleration + 1.5 * acceleration / jerk).max())
-    here = view.position[:count] + velocity * min(now_s - view.time_s, 0.1)
+    here = view.position[joints] + velocity * min(now_s - view.time_s, 0.1)
     positions = floats([here, here + velocity * duration_s / 2])
-    positions = positions.clip(schema.lower[:count], schema.upper[:count])
+    positions = positions.clip(schema.lower[joints], schema.upper[joints])
     times_s, velocities = floats([0.0, duration_s]), floats([velocity, 0 * velocity])
-    return Chunk(now_s, schema.joints[:count], times_s, positions, velocities)
+    return Chunk(now_s, schema.joints[joints], times_s, positions, velocities)

@@ -69,8 +69,6 @@ class Link(Connection):
     def __init__(self, namespace: str, timeout_s: float) -> None:
         super().__init__(namespace)
         self.followers: list[Callable[[], bool]] = []  # Called at each poll, until one says True.
-        self.braked = threading.Event()  # Clear while a brake has yet to be repeated.
-        self.braked.set()
         self._closed = False
         self._polled_s = time.monotonic()
         self._clock = ArmClock()
@@ -139,8 +137,9 @@ class Link(Connection):
             assert self._watch.reference is not None
             self._check_age("the arm's controller", self._watch.reference.stamp_s)
             view = self._watch.require(-math.inf)  # Its own time-out is too short for a network.
-        time_s, since_s = map(clock.to_system, (view.time_s, view.owner_since_s))
-        return replace(view, time_s=time_s, owner_since_s=since_s)
+        times_s = view.time_s, view.owner_since_s, view.resumed_since_s
+        time_s, since_s, resumed_s = map(clock.to_system, times_s)
+        return replace(view, time_s=time_s, owner_since_s=since_s, resumed_since_s=resumed_s)
 
     def state(self) -> ArmState:
         with self.lock:
@@ -209,7 +208,7 @@ class Link(Connection):
             key: clock.to_system(float(value)) if key.endswith("_since_s") else value
             for key, value in status.values.items()
         }
-        self._statuses[node] = Status(status.state, values), now_s
+        self._statuses[node] = replace(status, values=values), now_s
 
     def _heard_all(self) -> bool:
         return len(self._measured) == len(_MEASURED) and bool(self._watch.view(clock.now()))

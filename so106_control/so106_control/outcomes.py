@@ -1,0 +1,69 @@
+"""When a command that came straight to the controller is over, and how it went."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from so106_control.drive import Drive
+from so106_control.reports import Reports
+from so106_description.arrays import Array
+from so106_description.interface.tickets import GRASPED, JAWS_STUCK
+
+_MISS_RAD = 0.02
+_REACHED_M, _STILL_M = 0.001, 0.0005
+_GRASPED_AFTER_S, _STUCK_AFTER_S = 0.3, 3.0
+
+
+class Outcomes:
+    """Gives the arm's and the gripper's commands their results. Call `look` after every tick.
+
+    Attributes:
+        arm_goal: The joints that the arm's command names, and where it should leave them, if it
+            says so.
+    """
+
+    def __init__(self, drive: Drive, report: Reports) -> None:
+        self._drive, self._report = drive, report
+        self.arm_goal: tuple[list[int], Array] | None = None
+        self._opening_m: float | None = None
+        self._still_m = self._still_since_s = self._due_s = math.inf
+
+    def expect_jaws(self, opening_m: float | None, due_s: float = -math.inf) -> None:
+        """The jaws should get to this opening, or with None, come to rest after `due_s`."""
+        self._opening_m, self._due_s, self._still_m = opening_m, due_s, math.inf
+
+    def look(self, now_s: float) -> None:
+        drive = self._drive
+        if drive.ownership.running and not drive.arm.busy:
+            miss = self._miss()
+            drive.ownership.end("failed" if miss else "done", miss)
+        if drive.jaws.running and drive.gripper:
+            if self._opening_m is not None:
+                self._look_at_jaws(self._opening_m, drive.gripper.state, now_s)
+            elif now_s > self._due_s and drive.gripper.state != "moving":
+                drive.jaws.end("done")
+
+    def _miss(self) -> str:
+        if self.arm_goal is None:
+            return ""
+        (columns, goal), track = self.arm_goal, self._drive.arm.track
+        gaps = np.abs(track.state[0, columns] - goal.clip(*track.limits[:2, columns]))
+        if gaps.max() <= _MISS_RAD:
+            return ""
+        name, guard = self._drive.figures.names[columns[gaps.argmax()]], self._report.guard
+        cause = f", held back by a guard ({guard})" if guard else ""
+        return f"{name} ended {gaps.max():.2f} rad from its target{cause}"
+
+    def _look_at_jaws(self, goal_m: float, state: str, now_s: float) -> None:
+        jaws, opening_m = self._drive.jaws, self._report.measured.position.item(-1)
+        if abs(opening_m - self._still_m) > _STILL_M:
+            self._still_m, self._still_since_s = opening_m, now_s
+        still_s = now_s - self._still_since_s
+        if abs(opening_m - goal_m) < _REACHED_M:
+            jaws.end("done")
+        elif state == "grasped" and still_s > _GRASPED_AFTER_S:
+            jaws.end("done", GRASPED)
+        elif still_s > _STUCK_AFTER_S:
+            jaws.end("failed", f"{JAWS_STUCK} at {opening_m:.4f} m")
