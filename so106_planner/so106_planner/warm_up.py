@@ -27,6 +27,7 @@ def warm_up(figures: Figures, kinematics: Kinematics) -> None:
     world, plan = World(figures), Plan(0.0, home - swing, np.zeros_like(home), limits[:2])
     goal = GoalSet("joint", floats([home + swing]))
     replanner = Replanner(goal, PlannerSettings(), np.random.default_rng(0), 0)
+    world.actual.nearest(home)
     for step in range(8):
         now_s = step * STEP_S
         world.observe([Obstacle("ball", "sphere", (0.03,), (x, y, z + 0.1 * now_s))], now_s)

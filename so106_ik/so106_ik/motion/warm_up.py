@@ -9,7 +9,7 @@ from so106_ik.motion.differential import DifferentialIk
 from so106_ik.motion.path_followers import ChunkFollower, TwistFollower
 from so106_ik.motion.pose_follower import PoseFollower
 from so106_ik.motion.trajectory import Trajectory
-from so106_ik.poses import checked_pose
+from so106_ik.poses import checked_pose, pose_from_vector
 
 
 def warm_up(figures: Figures) -> None:
@@ -17,8 +17,7 @@ def warm_up(figures: Figures) -> None:
     constraints = Constraints(figures)
     parts = (constraints, Trajectory(constraints), DifferentialIk(constraints))
     home = checked_pose(constraints.pose(figures.poses["home"]))
-    far = home.copy()
-    far[0, 3] += 1.0
+    far = pose_from_vector([1, 0, 0, 0, 0, 0]) @ home
     for target in (home, far):
         follower = PoseFollower(*parts, target, "pose")
         follower.detours = True
@@ -28,3 +27,4 @@ def warm_up(figures: Figures) -> None:
     twist.plan(0.0)
     ChunkFollower(*parts, floats([0.5, 1.0]), floats([home, far])).plan(0.0)
     constraints.in_reach(far, figures.poses["home"])
+    constraints.clearance.nearest(figures.poses["home"])
