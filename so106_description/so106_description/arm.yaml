@@ -11,13 +11,18 @@ version: 1
 # back_emf (kt²/R) and viscous add up to the fitted damping.
 servos:
   sts3250:
-    {model_number: 2825, stiffness_per_p: 1.42, back_emf: 0.72, viscous: 0.63, friction: 0.200,
+    {model_number: 2825, volts: 12.1, stiffness_per_p: 1.42, back_emf: 0.72, viscous: 0.63,
+     friction: 0.200,
      armature: 0.04, full_duty_torque: 8.72, stall_torque: 4.90, no_load_speed: 7.87,
-     backlash: 0.0075}
+     max_speed: 8.44, backlash: 0.0075}
+  sts3215_7v4:
+    {model_number: 777, volts: 7.4, stiffness_per_p: 0.556, back_emf: 0.549, viscous: 0.059,
+     friction: 0.052, armature: 0.0284, full_duty_torque: 3.41, stall_torque: 1.91,
+     no_load_speed: 5.45, max_speed: 5.22, backlash: 0.0175}
   sts3215:
-    {model_number: 777, stiffness_per_p: 0.89, back_emf: 0.45, viscous: 0.78, friction: 0.162,
-     armature: 0.04, full_duty_torque: 5.47, stall_torque: 2.94, no_load_speed: 4.72,
-     backlash: 0.0175}
+    {model_number: 777, volts: 12.1, stiffness_per_p: 0.89, back_emf: 0.45, viscous: 0.78, friction: 0.162,
+     armature: 0.04, full_duty_torque: 5.46, stall_torque: 2.94, no_load_speed: 4.72,
+     max_speed: 5.22, backlash: 0.0175}
 
 base:
   name: base_link

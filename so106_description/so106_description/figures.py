@@ -7,6 +7,7 @@ docstring names the flange frame. So at zero every link's frame is parallel to `
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,7 @@ GRIPPER = "gripper"
 GRAVITY_M_S2 = 9.81
 TICKS_PER_TURN = 4096
 TICK_RAD = 2 * math.pi / TICKS_PER_TURN
+D_PERIOD_S = 0.02  # A servo's D term is the change in its error over this time, held for as long.
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class ServoModel:
 
     name: str
     model_number: int
+    volts: float  # The supply at which the torques and `no_load_speed` hold.
     stiffness_per_p: float  # N·m/rad for each unit of the P register
     back_emf: float  # N·m·s/rad; acts only with torque on
     viscous: float  # N·m·s/rad
@@ -40,7 +43,22 @@ class ServoModel:
     full_duty_torque: float  # N·m: kt·V/R, before the cap at stall_torque
     stall_torque: float  # N·m
     no_load_speed: float  # rad/s
+    max_speed: float  # rad/s: how fast the firmware's internal target chases a goal
     backlash: float  # rad, the whole play
+
+    def scaled(self, strength: float) -> ServoModel:
+        """Return this servo with `strength` times the torque for each duty."""
+        return replace(
+            self,
+            stiffness_per_p=self.stiffness_per_p * strength,
+            full_duty_torque=self.full_duty_torque * strength,
+        )
+
+    def at_volts(self, volts: float) -> ServoModel:
+        """Return this servo on another supply."""
+        share = volts / self.volts
+        stall, speed = self.stall_torque * share, self.no_load_speed * share
+        return replace(self.scaled(share), volts=volts, stall_torque=stall, no_load_speed=speed)
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,9 @@ class Servo:
     model: ServoModel
     p: int
     d: int
+    # A new STS3215 has 16 and 1. With neither, a servo is a linear spring through zero.
+    start_force: int = 0  # 0.1 % of duty, added to any output
+    dead_zone: int = 0  # ticks
 
     @property
     def stiffness(self) -> float:
@@ -151,6 +172,13 @@ class Figures:
         """
         jaws = [self.jaws.travel / self.jaws.stroke] if self.jaws else []
         return floats([1.0] * len(self.joints) + jaws)
+
+    def with_servo_models(self, models: Sequence[ServoModel]) -> Figures:
+        """Return this arm with another model of servo for each of `names`, at the same gains."""
+        servos = [replace(s, model=model) for s, model in zip(self.servos, models, strict=True)]
+        joints = (replace(j, servo=servo) for j, servo in zip(self.joints, servos, strict=False))
+        jaws = self.jaws and replace(self.jaws, servo=servos[-1])
+        return replace(self, joints=tuple(joints), jaws=jaws)
 
     def with_links(self, links: list[Link]) -> Figures:
         """Return this arm with the six moving links replaced."""

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from so106_description.arrays import Array, floats
-from so106_description.figures import Figures
+from so106_description.figures import TICK_RAD, Figures
 from so106_description.interface.backend import (
     BUS_RATE_HZ,
     BackendInfo,
@@ -79,12 +79,13 @@ class ServoActuator:
         self._writes.clear()
         goal = self._ticks.copy()
         if settled:
-            per_tick = table["p"] * table["duty_per_tick"] * table["full_duty_torque"]
-            goal += np.rint(self._plant.gravity_torque() / per_tick)
+            stiffness = floats([servo.stiffness for servo in self._plant.figures.servos])
+            goal += np.rint(self._plant.gravity_torque() / stiffness / TICK_RAD)
             self._estimator.reset()
             self._reading = None
         if on:
             table["drive"], table["goal"], table["target"] = POSITION, goal, goal
+            table["sampled_error"] = goal - self._ticks
             self._servos.sense()
         self._goal = goal * self._resolution
 

@@ -1,8 +1,8 @@
-"""The Feetech STS servo's own loop: encoder, internal target, P law, duty and overload trip.
+"""The Feetech STS servo's own loop: encoder, internal target, PID law, duty and overload trip.
 
-The law is Rhoban's (the BAM project): an internal target chases the goal at a bounded speed, the
-duty is proportional to its distance from the encoder, and the motor gives a torque that is linear
-in duty and speed. The scale of D is unpublished, so its effect is left to the fitted damping.
+An internal target chases the goal at a bounded speed, as Rhoban's BAM project found. The law is
+that of firmware 3.10, as 0o8o0-blip/sts3215-firmware describes it; the load register in K-Scale's
+logs confirms its P term, dead zone and start force. The motor's torque is linear in duty and speed.
 """
 
 import math
@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from so106_description.arrays import Array
 from so106_description.compiled import kernel
-from so106_description.figures import TICK_RAD
+from so106_description.figures import D_PERIOD_S, TICK_RAD
 from so106_sim.plant import Plant
 
 MAX_SPEED_TICKS_S = 3400.0
 _MAX_DUTY = 0.97
-_INTEGRAL_RATE_HZ = 16.0  # A guess, as the scale of I is unpublished: P = 24, I = 3 takes 0.5 s.
+# Duty for each unit of a gain's register: P by the tick, D by the tick of change over its
+# period, and I by the tick-second, summed at 1 kHz.
+_DUTY_PER_P, _DUTY_PER_D, _DUTY_PER_I = 1 / 4000, 1 / 8000, 1 / 500
 
 _FIELDS = (
     # How it is mounted: ticks = direction × angle / TICK_RAD + zero, rounded.
@@ -27,7 +29,6 @@ _FIELDS = (
     "wrap",  # 1: the reading wraps to 0..4095. The error never does.
     "gearing",  # Servo radians for each unit of its joint.
     # The motor.
-    "duty_per_tick",  # For each unit of P.
     "full_duty_torque",
     "back_emf",
     "stall_torque",
@@ -35,8 +36,10 @@ _FIELDS = (
     "drive",  # OFF, POSITION, SPEED or DUTY
     "goal",  # A position, a speed or a duty, as `drive` says.
     "p",
+    "d",
     "i",
     "dead_zone",
+    "start_duty",
     "max_speed",
     "max_acceleration",  # 0: no limit
     "max_duty",
@@ -49,6 +52,9 @@ _FIELDS = (
     "target",
     "target_speed",
     "integral",
+    "sampled_error",
+    "error_change",
+    "since_sample_s",
     "duty",
     "strained_s",
     "overloaded",
@@ -67,14 +73,14 @@ class Servos:
         self.table: Table = np.zeros(len(servos), [(name, np.float64) for name in _FIELDS])
         for record, servo in zip(self.table, servos, strict=True):
             model = servo.model
-            record["duty_per_tick"] = model.stiffness_per_p * TICK_RAD / model.full_duty_torque
             for name in ("full_duty_torque", "back_emf", "stall_torque"):
                 record[name] = getattr(model, name)
-            record["p"] = servo.p
+            record["p"], record["d"], record["dead_zone"] = servo.p, servo.d, servo.dead_zone
+            record["start_duty"] = servo.start_force / 1000
+            record["max_speed"] = model.max_speed / TICK_RAD
         table = self.table
         table["direction"], table["gearing"] = 1.0, plant.figures.gearing
-        table["max_speed"], table["max_duty"] = MAX_SPEED_TICKS_S, 1.0
-        table["overload_duty"] = plant.settings.overload_duty
+        table["max_duty"], table["overload_duty"] = 1.0, plant.settings.overload_duty
         table["overload_time_s"], table["duty_after_overload"] = 2.0, 0.2
         self.sense()
 
@@ -112,6 +118,7 @@ def _drive(
 
         if servo["drive"] != POSITION:
             servo["target"], servo["target_speed"], servo["integral"] = servo["ticks"], 0.0, 0.0
+            servo["sampled_error"] = servo["error_change"] = 0.0
         if servo["drive"] == OFF:
             servo["duty"] = servo["strained_s"] = out[j] = 0.0
             continue
@@ -150,10 +157,13 @@ def _position_duty(servo: Any, dt_s: float) -> float:
     servo["target"] = servo["goal"] if arrives else servo["target"] + speed * dt_s
 
     error = servo["target"] - servo["ticks"]
-    if abs(error) <= servo["dead_zone"]:
-        error = 0.0
-    total = (
-        servo["integral"] + servo["i"] * servo["duty_per_tick"] * error * _INTEGRAL_RATE_HZ * dt_s
-    )
+    error -= min(max(error, -servo["dead_zone"]), servo["dead_zone"])
+    servo["since_sample_s"] += dt_s
+    if servo["since_sample_s"] > D_PERIOD_S - dt_s / 2:
+        servo["error_change"] = error - servo["sampled_error"]
+        servo["sampled_error"], servo["since_sample_s"] = error, 0.0
+    total = servo["integral"] + servo["i"] * _DUTY_PER_I * error * dt_s
     servo["integral"] = min(max(total, -_MAX_DUTY), _MAX_DUTY) if servo["i"] else 0.0
-    return float(servo["p"] * servo["duty_per_tick"] * error + servo["integral"])
+    duty = servo["p"] * _DUTY_PER_P * error + servo["d"] * _DUTY_PER_D * servo["error_change"]
+    duty += servo["integral"]
+    return float(duty + np.sign(duty) * servo["start_duty"])

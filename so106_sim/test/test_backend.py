@@ -95,6 +95,8 @@ def test_a_goal_written_as_is_sags_by_weight_over_stiffness(stiffness):
 @both
 def test_friction_holds_without_creep_then_breaks_away(actuator):
     rig, friction = Rig(actuator, backlash=0.0), FIGURES.servos[0].model.friction
+    for share in (0.4, 0.6, 0.7, 0.8):  # In one step, the D term's kick would free it.
+        rig.run(0.1, ZERO, effort=rig.weight + share * friction * UNIT[0])
     assert abs(rig.run(5.0, ZERO, effort=rig.weight + 0.9 * friction * UNIT[0])[0]) < TICK_RAD / 50
     assert rig.run(1.0, ZERO, effort=rig.weight + 2 * friction * UNIT[0])[0] > 2 * TICK_RAD
 

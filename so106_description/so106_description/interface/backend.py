@@ -57,6 +57,8 @@ class BackendInfo:
     calibrated: bool = True  # Zero and direction are confirmed.
     identified: bool = True  # Stiffness and masses are measured, or the user vouches for them.
     hot: tuple[str, ...] = ()  # Joints whose servos are close to cutting out.
+    servos: tuple[str, ...] = ()  # Each joint's key in `Figures.servo_models`, where it is known.
+    max_velocity: tuple[float, ...] = ()  # What each can keep up under load, where it is known.
 
 
 def servo_info(figures: Figures, delay_s: float, rate_hz: float = BUS_RATE_HZ) -> BackendInfo:
@@ -78,6 +80,9 @@ def servo_info(figures: Figures, delay_s: float, rate_hz: float = BUS_RATE_HZ) -
         resolution=row([TICK_RAD] * len(servos), -1),
         rate_hz=rate_hz,
         delay_s=figures.delay_s or delay_s,
+        servos=tuple(servo.model.name for servo in servos),
+        # Back-EMF then takes half of the supply, and leaves a quarter of full duty for the load.
+        max_velocity=row([0.5 * servo.model.no_load_speed for servo in servos], -1),
     )
 
 
