@@ -53,6 +53,9 @@ def build_mjcf(
     excluded = add(root, "contact")
     # MuJoCo spares neighbours by itself, but not when one of them is fixed to the world.
     add(excluded, "exclude", body1=figures.base.name, body2=figures.joints[0].link.name)
+    # In a tight fold these two envelopes graze by 1 mm along the joint axes. No joint can yield
+    # that way, so a contact would wedge them for good.
+    add(excluded, "exclude", body1=figures.joints[0].link.name, body2=figures.joints[3].link.name)
     if figures.jaws:
         _add_fingers(tool, figures, figures.jaws.stroke, opening, visuals)
     if sliding:

@@ -3,6 +3,9 @@
 Each pair of the clearance check has a *floor*, which is normally its margin. A start or a goal may
 lie inside the margin, or even in contact. Around such an *anchor* the floor drops to the anchor's
 own distance and rises away from it, like a funnel: the only way is out.
+
+Two links that lie side by side keep their distance until one has slid past the other, as in a
+tightly folded arm. So for the arm's own pairs, the funnel at the start has a flat bottom.
 """
 
 import math
@@ -32,6 +35,7 @@ COMFORT_WORLD_M, COMFORT_SELF_M = 0.030, 0.015
 
 HERE, START, FIRST_GOAL = 0, 1, 2  # The anchors' rows.
 _FUNNEL_M_PER_RAD = 0.02
+_FLAT_RAD = 0.4
 _COMFORT_FUNNEL_M_PER_RAD = 0.1
 _FARTHEST_LOOK_M = 0.08
 _MAX_SPANS = 1024
@@ -43,6 +47,7 @@ class Space(NamedTuple):
     packed: Array  # `Clearance.packed`
     opening: float  # m
     slope: float  # m/rad: how fast the floor rises away from an anchor.
+    flats: Array  # rad, for each pair: how far from the start the floor begins to rise.
     margins: Array  # m, for each pair
     comforts: Array  # m, for each pair
     anchors: Array  # One row each: six joint angles, then each pair's distance.
@@ -59,6 +64,7 @@ def make_space(
         clearance.packed,
         opening,
         _FUNNEL_M_PER_RAD,
+        np.where(is_world, 0.0, _FLAT_RAD),
         np.where(is_world & (not tight), WORLD_MARGIN_M, PLANNER_MARGIN_M),
         np.where(is_world, COMFORT_WORLD_M, COMFORT_SELF_M),
         np.empty((FIRST_GOAL + len(goals), 6 + clearance.pair_count)),
@@ -94,10 +100,12 @@ def blend(a: Array, b: Array, share: float, out: Array) -> None:
 
 
 @kernel(fastmath=True)
-def _funnel(anchors: Array, first: int, pair: int, q: Array, slope: float, level: float) -> float:
+def _funnel(space: Space, first: int, pair: int, q: Array, slope: float, level: float) -> float:
+    anchors = space.anchors
     for row in range(first, len(anchors)):
         if anchors[row, 6 + pair] < level:
-            level = min(level, anchors[row, 6 + pair] + slope * distance(anchors[row], q))
+            away = distance(anchors[row], q) - (space.flats[pair] if row == START else 0.0)
+            level = min(level, anchors[row, 6 + pair] + slope * max(away, 0.0))
     return level
 
 
@@ -114,12 +122,9 @@ def appraise(space: Space, q: Array, give_m: float) -> tuple[float, float]:
     crowding = depth = 0.0
     for pair in range(len(distances)):
         if distances[pair] < comforts[pair] - 1e-9:
-            anchors = space.anchors
-            wanted = _funnel(
-                anchors, FIRST_GOAL, pair, q, _COMFORT_FUNNEL_M_PER_RAD, comforts[pair]
-            )
+            wanted = _funnel(space, FIRST_GOAL, pair, q, _COMFORT_FUNNEL_M_PER_RAD, comforts[pair])
             crowding += (max(wanted - distances[pair], 0.0) / comforts[pair]) ** 2
-            floor = _funnel(anchors, 0, pair, q, space.slope, space.margins[pair])
+            floor = _funnel(space, 0, pair, q, space.slope, space.margins[pair])
             depth = max(depth, floor - give_m - distances[pair])
     return crowding, depth
 
@@ -135,7 +140,7 @@ def _free_span(space: Space, q: Array, rates: Array, wanted: float, give_m: floa
     for pair in range(len(distances)):
         floor = margins[pair]
         if distances[pair] < floor:
-            floor = _funnel(space.anchors, 0, pair, q, space.slope, floor)
+            floor = _funnel(space, 0, pair, q, space.slope, floor)
         room = distances[pair] - floor + give_m
         if room < 0.0:
             return -1.0
