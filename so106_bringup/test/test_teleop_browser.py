@@ -139,7 +139,7 @@ def test_a_slider_moves_its_joint_and_the_button_stops_it(rig, page):
     assert stopped_at[1:] == pytest.approx(START[1:], abs=SETTLED_RAD)
 
     move_slider(page, "elbow_flex", "-30")
-    page.get_by_role("status").get_by_text("call the resume service").wait_for()
+    page.get_by_role("status").get_by_text("so106 resume").wait_for()
     page.get_by_role("button", name="Resume").click()
     rig.wait(lambda: rig.status().state == "holding", "the resume")
     assert reference(rig) == pytest.approx(stopped_at, abs=1e-6)

@@ -99,7 +99,7 @@ class Controller:
             if kind == "effort":
                 self._check_trust(info, "an effort command")
                 if self._drive.mode != "position":
-                    raise Refusal("effort commands need position mode: set the controller's mode")
+                    raise Refusal("effort commands need position mode: `so106 set mode position`")
             self._target_arm(kind, target.stamp_s, split.columns, values[split.picks], now_s)
         if split.gripper is not None and self._drive.gripper:
             self._drive.gripper.commanded_s = now_s
@@ -143,7 +143,8 @@ class Controller:
             return
         info = self._check_running(chunk.stamp_s if direct else math.inf, now_s)
         split = check_chunk(chunk, info, now_s)
-        if not direct and not info.calibrated:
+        # The planner itself keeps to `home` and `park` until the arm is calibrated.
+        if chunk.source not in (Owner.DIRECT, Owner.PLANNER) and not info.calibrated:
             raise Refusal(NEEDS_CALIBRATION)
         self._arm.channel.check_room(chunk.stamp_s, now_s)
         if split.gripper is not None and self._drive.gripper:
@@ -182,7 +183,7 @@ class Controller:
         self._check_running(stamp_s, now_s)
         check_stamp(stamp_s, now_s, streamed=True)
         if self._drive.mode != "impedance":
-            raise Refusal("a wrench needs impedance mode: set the controller's mode first")
+            raise Refusal("a wrench needs impedance mode: run `so106 set mode impedance`")
         if frame == TOOL_FRAME and wrench.shape == (6,):
             rotation = forward(self._arm.law.chain, self._arm.track.state[0])[0][:3, :3]
             wrench = (wrench.reshape(2, 3) @ rotation.T).ravel()
@@ -202,13 +203,13 @@ class Controller:
         drive = self._drive
         if drive.latch:
             why = f" ({drive.cause})" if drive.cause else ""
-            raise Refusal(f"the controller's state is {drive.latch}{why}: call the resume service")
+            raise Refusal(f"the controller's state is {drive.latch}{why}: run `so106 resume`")
         if drive.info is None or not drive.listening:
             raise Refusal(
                 "no servo state has arrived yet: is the sim or the hardware node running?"
             )
         if not drive.info.torque_on:
-            raise Refusal("torque is off: call the torque service")
+            raise Refusal("torque is off: run `so106 resume --torque`")
         if drive.out_of_touch(now_s):
             raise Refusal("the controller or its back end has been stalled: send the command again")
         check_resumed(stamp_s, drive.resumed_s)

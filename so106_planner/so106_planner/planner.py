@@ -36,6 +36,7 @@ _SETTLE_S = 0.3
 _HOLD_S = 1.0  # Long enough that a late hold has not expired.
 _ARRIVED_RAD = 1e-3
 _PARK_AGAIN_S = 2.0
+_IMPOSSIBLE_M = 0.05  # An overlap that a few degrees of error in each zero cannot explain.
 
 
 class Planner:
@@ -93,10 +94,20 @@ class Planner:
         self._begin(pose_goal(self._kinematics, checked_pose(pose), view), now_s, view)
 
     def go_to(self, name: str, now_s: float, view: ControllerView) -> None:
-        """Go to one of the figures' named poses: `home` or `park`. The gripper stays as it is."""
+        """Go to one of the figures' named poses: `home` or `park`. The gripper stays as it is.
+
+        These are the only goals for an arm whose zeros are guessed: it needs them to shut down.
+        """
         if name not in self._figures.poses:
             raise Refusal(f"unknown pose {name!r}: the poses are {', '.join(self._figures.poses)}")
-        view.check_accepts(Owner.PLANNER)
+        view.check_accepts(Owner.PLANNER, needs_calibration=False)
+        if not view.schema.calibrated:
+            gap_m, pair = self._world.actual.nearest(view.position[:6])
+            if gap_m < -_IMPOSSIBLE_M:
+                raise Refusal(
+                    f"by the guessed zeros and directions, {pair} overlap by {-1e3 * gap_m:.0f} "
+                    "mm, so they are wrong: run `so106 calibrate`"
+                )
         q = self._figures.poses[name].clip(view.schema.lower[:6], view.schema.upper[:6])
         self._begin(Goal(name, q[None]), now_s, view)
 
@@ -104,12 +115,14 @@ class Planner:
         """Park the arm if a servo is about to cut out. Returns whether it has just set off.
 
         A stopped arm stays stopped. If parking is blocked or replaced, it is tried again later.
+        An arm whose zeros are guessed never sets off unasked.
         """
         parking = self._goal.kind == "park" and self._state in ("moving", "reached")
         hot = any(name in info.hot for name in self._figures.arm_names)
         if not hot or parking or now_s - self._parked_hot_s < _PARK_AGAIN_S:
             return False
         try:
+            view.check_accepts(Owner.PLANNER)
             self.go_to("park", now_s, view)
         except Refusal:
             return False

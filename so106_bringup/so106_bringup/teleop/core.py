@@ -184,7 +184,7 @@ class Teleop:
             self._orders.append(JointTarget(now_s, (name,), values, np.empty(0), np.empty(0)))
             return
         if schema.mode == "freedrive":
-            raise Refusal("the controller is in freedrive mode: set its mode to position")
+            raise Refusal("the controller is in freedrive mode: run `so106 set mode position`")
         times_s = np.abs(values - view.position[at]) / JOG_SPEED_RAD_S
         self._move(Chunk(now_s, (name,), times_s, values[None], label=JOG_LABEL), now_s)
 

@@ -16,8 +16,8 @@ from so106_description.scene import Obstacle
 MODES = ("position", "impedance", "freedrive")
 
 # Refusals that the controller gives, and that its sources give on its behalf.
-NEEDS_CALIBRATION = "only joint positions are accepted until you run `so106 calibrate`"
-IN_FREEDRIVE = "the controller is in freedrive mode: set its mode to position"
+NEEDS_CALIBRATION = "only joint positions, home and park work until you run `so106 calibrate`"
+IN_FREEDRIVE = "the controller is in freedrive mode: run `so106 set mode position`"
 GRABBED = "teleoperation holds the arm: release the marker"
 
 
@@ -70,15 +70,17 @@ class ControllerView:
         """Whether the collision guard is slowing the reference."""
         return not {"table", "self", "obstacle"}.isdisjoint(self.guard.split(","))
 
-    def check_accepts(self, source: Owner, stamp_s: float = math.inf) -> None:
+    def check_accepts(
+        self, source: Owner, stamp_s: float = math.inf, *, needs_calibration: bool = True
+    ) -> None:
         """Raise `Refusal` if the controller would refuse motion from this source."""
         if self.state in ("stopped", "fault"):
             raise Refusal(
-                f"the controller's state is {self.state}: call the resume service, "
-                "and the torque service if torque is off"
+                f"the controller's state is {self.state}: run `so106 resume`, "
+                "with --torque if torque is off"
             )
         check_resumed(stamp_s, self.resumed_since_s)
-        if not self.schema.calibrated:
+        if needs_calibration and not self.schema.calibrated:
             raise Refusal(NEEDS_CALIBRATION)
         if self.schema.mode == "freedrive":
             raise Refusal(IN_FREEDRIVE)

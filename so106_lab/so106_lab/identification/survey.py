@@ -61,7 +61,7 @@ def plan_for(subject: Subject, seed: int = 0) -> list[Leg]:
     if not schema.calibrated:
         raise So106Error("the arm's zeros and directions are unconfirmed: run `so106 calibrate`")
     if schema.mode != "position":
-        raise So106Error(f"the controller is in {schema.mode} mode: set its mode to position")
+        raise So106Error(f"the controller is in {schema.mode} mode: run `so106 set mode position`")
     if not all(subject.info.stiffness):
         raise So106Error("this measures position servos: start the sim with `--actuator servo`")
     figures = load_figures(schema.tool)
