@@ -20,7 +20,7 @@ from so106_description.errors import So106Error
 COMMANDS = {
     name.replace("_", "-"): f"{package}.commands.{name}"
     for package, names in {
-        "so106_bringup": ("demo", "up", "home", "park"),
+        "so106_bringup": ("demo", "up", "status", "stop", "resume", "jog", "set", "home", "park"),
         "so106_ik": ("fk", "ik", "workspace"),
         "so106_control.feetech": ("setup_servo", "calibrate", "check"),
         "so106_sim": ("emulate",),

@@ -35,7 +35,7 @@ def test_help_needs_no_ros():
     assert "--scene" in without_ros("up", "--help").stdout
 
 
-@pytest.mark.parametrize("name", ["up", "demo", "home", "park"])
+@pytest.mark.parametrize("name", ["up", "demo", "home", "park", "status", "stop", "resume", "set"])
 def test_without_ros_a_command_says_what_to_install(name):
     result = without_ros(name)
     assert result.returncode == 1

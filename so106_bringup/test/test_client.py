@@ -267,3 +267,14 @@ def test_two_sims_in_two_namespaces_obey_only_their_own_targets(start_rig, rig, 
         second.kill("controller")
         with pytest.raises(So106Error, match="silent"):
             rig.wait(lambda: not other.state, "the client to miss the controller")
+
+
+def test_any_nodes_parameters_are_read_and_set_all_or_none(arm):
+    with pytest.raises(Refusal, match="speed_scale must be from"):
+        arm.configure(detour=False, speed_scale=7)
+    assert arm.parameter("ik.detour") is True
+    arm.configure(**{"planner.horizon_s": 1, "speed_scale": 0.5})
+    assert (arm.parameter("horizon_s"), arm.parameter("controller.speed_scale")) == (1.0, 0.5)
+    arm.configure(horizon_s=0.8)
+    with pytest.raises(Refusal, match=r"planner\.seed is not live"):
+        arm.configure(seed=1)

@@ -66,6 +66,9 @@ class Peers:
         elif text in self._heard_s or (len(self._heard_s) < 32 and len(text) < 64):
             self._heard_s[text] = now_s
 
+    def alive(self, now_s: float) -> set[str]:
+        return {name for name, at in self._heard_s.items() if now_s - at <= MISSING_AFTER_S}
+
     def check(self, now_s: float) -> bool:
         """Update `missing`, and return whether it changed."""
         if now_s - self._checked_s > 2 * HEARTBEAT_PERIOD_S:  # It was we who were not listening.

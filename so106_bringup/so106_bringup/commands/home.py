@@ -2,13 +2,10 @@
 
 import argparse
 
+from so106_bringup.commands import add_namespace
 from so106_bringup.processes import interrupt_once
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--namespace", default="", metavar="NAME", help="The arm's, if `so106 up` was given one"
-    )
+add_arguments = add_namespace
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,9 +4,8 @@ Torque stays on if the arm does not get there. A gripper lets go of what it hold
 """
 
 import argparse
-from contextlib import closing
 
-from so106_bringup.commands import home
+from so106_bringup.commands import add_namespace, connect
 from so106_bringup.processes import interrupt_once
 from so106_description.errors import So106Error
 
@@ -14,12 +13,11 @@ PARKED_WITHIN_RAD = 0.15
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    home.add_arguments(parser)
+    add_namespace(parser)
     parser.add_argument("--keep-torque", action="store_true", help="Leave the arm powered")
 
 
 def run(args: argparse.Namespace) -> int:
-    from so106_bringup.probe import Probe
     from so106_description.figures import load_figures
     from so106_ros import Arm, topics
 
@@ -34,9 +32,10 @@ def run(args: argparse.Namespace) -> int:
             raise So106Error(
                 f"a joint is {gap_rad:.2f} rad from its park angle, so torque stays on"
             )
-        with closing(Probe("/" + args.namespace.strip("/"))) as probe:
-            reply = probe.call(topics.TORQUE, data=False)
-    if not reply.success:
-        raise So106Error(f"the arm is parked, but torque is still on: {reply.message}")
+    try:
+        with connect(args) as connection:
+            connection.trigger(topics.TORQUE, data=False)
+    except So106Error as error:
+        raise So106Error(f"the arm is parked, but torque is still on: {error}") from None
     print("The arm is parked, and its torque is off.")
     return 0

@@ -56,7 +56,7 @@ def _start(options: Options, processes: NodeProcesses) -> None:
         wait_for_nodes(probe, list(processes.rows), math.inf)
         if not obeys(probe):
             status = probe.status()
-            _say(f"the controller waits for `resume`: {status.values.get('fault') or status.state}")
+            _say(f"waiting for `so106 resume`: {status.values.get('fault') or status.state}")
             probe.wait(lambda: obeys(probe), "resume", math.inf)
 
 

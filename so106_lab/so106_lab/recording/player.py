@@ -13,7 +13,8 @@ from so106_lab.recording.script import GO_TO, HALTED, HOLD, MODE, Cue, Script, r
 from so106_lab.tap import POLL_S, Tap
 from so106_ros import Arm, topics
 from so106_ros.client import Motion
-from so106_ros.client.link import LISTENER, REPLY_WITHIN_S
+from so106_ros.client.link import LISTENER
+from so106_ros.connection import REPLY_WITHIN_S
 
 # Not `obstacles`: the scene is the present one, and a replay must never empty it.
 TARGETS = {t.name: t for t in topics.TOPICS if t.role == "in" and t is not topics.OBSTACLES}

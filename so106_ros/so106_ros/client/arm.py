@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from rclpy.parameter import Parameter
 
 from so106_description.errors import Refusal
 from so106_description.figures import BASE_FRAME, GRIPPER
@@ -22,8 +21,10 @@ from so106_ros.client import arguments
 from so106_ros.client.arguments import Joints
 from so106_ros.client.commander import Commander, joints_miss
 from so106_ros.client.grip import Grip
-from so106_ros.client.link import PARAMETERS, REPLY_WITHIN_S, ArmState, Link
+from so106_ros.client.link import ArmState, Link
 from so106_ros.client.motion import Motion, Started
+from so106_ros.client.parameters import RemoteParameters
+from so106_ros.connection import REPLY_WITHIN_S
 from so106_ros.geometry import BASE_OR_TOOL, check_frame, encode_pose, encode_vector
 from so106_ros.joints import encode_joints
 
@@ -43,6 +44,7 @@ class Arm:
     def __init__(self, namespace: str = "", *, timeout_s: float = 10.0) -> None:
         self._link = Link(namespace, timeout_s)
         self._commander = Commander(self._link)
+        self._parameters = RemoteParameters(self._link)
 
     def __enter__(self) -> Arm:
         return self
@@ -201,21 +203,14 @@ class Arm:
         data = Writer().count(0).count(0).sequence(values).finish()  # No layout, then the values.
         self._commander.stream(topics.TARGET_STIFFNESS, lambda _: data, takes_arm=False)
 
+    def parameter(self, name: str) -> Any:
+        """The value of any node's parameter, such as `speed_scale` or `ik.detour`."""
+        return self._parameters.get(self._parameters.find(name))
+
     def configure(self, **parameters: Any) -> None:
-        """Set the controller's parameters, all or none: `mode`, `speed_scale`, `kp` and so on."""
-        request = PARAMETERS.type.Request()
-        for name, value in parameters.items():
-            try:
-                plain = value if isinstance(value, str | bool) else np.array(value, float).tolist()
-                request.parameters.append(Parameter(name, value=plain).to_parameter_msg())
-            except (TypeError, ValueError):
-                raise Refusal(f"{name} must be text, a flag, a number or a list of them") from None
-        result = self._link.call(PARAMETERS, request).result
-        if "undeclared" in result.reason:  # rclpy does not say which.
-            raise Refusal(f"the controller has no parameter {' or '.join(parameters)}")
-        if not result.successful:
-            raise Refusal(result.reason)
-        if mode := parameters.get("mode"):
+        """Set any nodes' live parameters, all or none: `mode`, `kp`, `detour` and so on."""
+        self._parameters.set(parameters)
+        if mode := parameters.get("mode", parameters.get("controller.mode")):
             why = f"the controller took the mode {mode}, but does not report it"
             self._link.wait(lambda: self.schema.mode == mode, REPLY_WITHIN_S, lambda: why)
 
@@ -226,12 +221,12 @@ class Arm:
 
     def stop(self) -> None:
         """Brake, keep the grip, and refuse everyone's motion until `resume`."""
-        self._commander.trigger(topics.STOP)
+        self._link.trigger(topics.STOP)
         self._await_halted(True)
 
     def resume(self) -> None:
         """Accept commands again after a stop or a fault. It moves nothing."""
-        self._commander.trigger(topics.RESUME)
+        self._link.trigger(topics.RESUME)
         self._await_halted(False)
 
     def _await_halted(self, halted: bool) -> None:

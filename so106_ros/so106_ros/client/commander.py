@@ -15,11 +15,11 @@ from so106_description.arrays import Array, floats
 from so106_description.errors import Refusal, So106Error
 from so106_description.figures import GRIPPER, load_figures
 from so106_description.interface.commands import STALE_AFTER_S, Chunk, check_stamp
-from so106_description.interface.view import ControllerView
+from so106_description.interface.view import GRABBED, IN_FREEDRIVE, ControllerView
 from so106_ros import clock, topics
 from so106_ros.chunks import encode_chunk
 from so106_ros.client.grip import Grip
-from so106_ros.client.link import LISTENER, REPLY_WITHIN_S, RESEND_S, Link, log
+from so106_ros.client.link import LISTENER, Link, log
 from so106_ros.client.motion import (
     CLOCK_SLACK_S,
     Goal,
@@ -30,6 +30,7 @@ from so106_ros.client.motion import (
     start,
     supersede,
 )
+from so106_ros.connection import REPLY_WITHIN_S, RESEND_S
 from so106_ros.joints import encode_joints
 from so106_ros.topics import Service, Topic
 
@@ -66,9 +67,9 @@ class Commander:
         if view.state in ("stopped", "fault"):
             raise Refusal(halted_reason(self._link, view))
         if moves_arm and view.schema.mode == "freedrive":
-            raise Refusal("the arm is in freedrive mode: call configure(mode='position')")
+            raise Refusal(IN_FREEDRIVE)
         if moves_arm and view.grabbed:
-            raise Refusal("teleoperation holds the arm: release the marker")
+            raise Refusal(GRABBED)
         return view
 
     def stream(self, topic: Topic, encode: Encode, *, takes_arm: bool = True) -> None:
@@ -95,12 +96,7 @@ class Commander:
         """Ask the planner for `home` or `park`."""
         figures = load_figures(self._link.view().schema.tool)
         miss = joints_miss(figures.arm_names, figures.poses[service.name])
-        return self._pursue(topics.GOAL_JOINT, partial(self.trigger, service), miss)
-
-    def trigger(self, service: Service) -> None:
-        reply = self._link.call(service, service.type.Request(), repeat=service is topics.STOP)
-        if not reply.success:
-            raise Refusal(reply.message)
+        return self._pursue(topics.GOAL_JOINT, partial(self._link.trigger, service), miss)
 
     def chunk(self, chunk: Chunk) -> Motion:
         """Send a joint chunk whose stamp is on the arm's clock."""

@@ -1,7 +1,6 @@
 """A client's end of the ROS graph: the newest of what the arm says, and the way to it.
 
-It has a ROS context and a thread of its own, so it needs no `rclpy.init`, leaves signals alone, and
-works inside any node's callbacks. Times here are the arm's system time, in seconds since 1970.
+It has a thread of its own. Times here are the arm's system time, in seconds since 1970.
 """
 
 from __future__ import annotations
@@ -9,44 +8,28 @@ from __future__ import annotations
 import atexit
 import logging
 import math
-import os
 import threading
 import time
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
-import rclpy
 from rclpy.duration import Duration
-from rclpy.exceptions import InvalidNamespaceException
-from rclpy.signals import SignalHandlerOptions
-from rclpy.validate_namespace import validate_namespace
 
 from so106_description.arrays import Array
-from so106_description.errors import Refusal, So106Error
+from so106_description.errors import So106Error
 from so106_description.interface.status import Status
 from so106_description.interface.view import ControllerView
 from so106_ros import clock, topics
 from so106_ros.client.arm_clock import ArmClock
+from so106_ros.connection import POLL_S, REPLY_WITHIN_S, Connection
 from so106_ros.geometry import decode_pose, decode_vector
 from so106_ros.joints import decode_joints
-from so106_ros.node import Node, message_taker
 from so106_ros.status import decode_status
-from so106_ros.topics import Service, Topic
+from so106_ros.topics import Topic
 from so106_ros.watch import ControllerWatch
 
-POLL_S = 0.005
 SILENT_AFTER_S = 1.0
-REPLY_WITHIN_S = 5.0
-RESEND_S = 0.25
-PARAMETERS = Service(
-    "controller/set_parameters_atomically",
-    "rcl_interfaces/SetParametersAtomically",
-    "controller",
-    "Set all of some parameters, or none",
-)
 
 _LISTENERS = {
     "controller": (
@@ -80,19 +63,11 @@ class ArmState:
     wrench: Array  # Estimated contact at the tool: force [N], then torque [N·m].
 
 
-class Link:
+class Link(Connection):
     """Connects, or raises `So106Error`. Hold `lock` to read several things as of one moment."""
 
     def __init__(self, namespace: str, timeout_s: float) -> None:
-        self.namespace = "/" + namespace.strip("/")
-        try:
-            validate_namespace(self.namespace)
-        except InvalidNamespaceException:
-            raise Refusal(
-                f"{namespace!r} is no ROS namespace: use letters, digits and _, a letter first"
-            ) from None
-        self.lock = threading.RLock()
-        self.name = f"client_{uuid.uuid4().hex[:8]}"
+        super().__init__(namespace)
         self.followers: list[Callable[[], bool]] = []  # Called at each poll, until one says True.
         self.braked = threading.Event()  # Clear while a brake has yet to be repeated.
         self.braked.set()
@@ -101,33 +76,22 @@ class Link:
         self._clock = ArmClock()
         self._measured: dict[Topic, bytes] = {}
         self._statuses: dict[str, tuple[Status, float]] = {}
-        self._context = rclpy.Context()
-        rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
-        self._node = node = Node(
-            self.name,
-            context=self._context,
-            namespace=self.namespace,
-            start_parameter_services=False,
-            enable_rosout=False,
-        )
+        node = self.node
         self._watch = ControllerWatch(node)
         for topic in _MEASURED:
             node.subscribe(topic, partial(self._on_measured, topic), newest_only=True)
         node.subscribe(topics.IK_STATUS, partial(self._on_status, "ik"))
         node.subscribe(topics.PLANNER_STATUS, partial(self._on_status, "planner"))
-        self._takers = [message_taker(subscription) for subscription in node.subscriptions]
         self._publishers = {
             t: node.create_publisher(t.type, t.name, t.publisher_qos) for t in LISTENER
         }
-        services = (topics.STOP, topics.RESUME, topics.HOME, topics.PARK, PARAMETERS)
-        self._clients: dict[Service, tuple[Any, threading.Lock]] = {
-            s: (node.create_client(s.type, s.name), threading.Lock()) for s in services
-        }
+        for service in (topics.STOP, topics.RESUME, topics.HOME, topics.PARK):
+            self.client(service)
         self._thread = threading.Thread(target=self._run, name="so106 client", daemon=True)
         self._thread.start()
         atexit.register(self.close)
         try:
-            self.wait(self._heard_all, timeout_s, self._absence)
+            self.wait(self._heard_all, timeout_s, self.absence)
             self.reach(topics.TARGET_JOINT)
             self.reach(topics.JOINT_TRAJECTORY)
         except BaseException:
@@ -144,8 +108,7 @@ class Link:
         self._thread.join()
         for topic in (topics.JOINT_TRAJECTORY, topics.POSE_TRAJECTORY):
             self._publishers[topic].wait_for_all_acked(Duration(seconds=0.25))
-        self._node.destroy_node()
-        self._context.try_shutdown()
+        super().close()
 
     def poll(self) -> None:
         """Take what has arrived."""
@@ -154,8 +117,7 @@ class Link:
             # Silence is judged as of this moment, so that a stall of our own does not count.
             self._polled_s = time.monotonic()
             reference, status = self._watch.reference, self._watch.status
-            for take in self._takers:
-                take()
+            super().poll()
             now_s = clock.now()
             if self._watch.reference and self._watch.reference is not reference:
                 self._clock.hear(clock.to_system(self._watch.reference.stamp_s), now_s)
@@ -165,20 +127,6 @@ class Link:
                 if status and since_s > clock.to_system(float(status.values["owner_since_s"])):
                     self._clock.has_passed(since_s, now_s)
                 self._keep_status("controller", self._watch.status, now_s)
-
-    def wait(
-        self, condition: Callable[[], object], timeout_s: float, why: Callable[[], str]
-    ) -> None:
-        """Return once `condition()` holds, or raise `So106Error(why())`."""
-        deadline_s = time.monotonic() + timeout_s
-        while True:
-            with self.lock:
-                self.poll()
-                if condition():
-                    return
-                if not time.monotonic() < deadline_s:
-                    raise So106Error(why())
-            time.sleep(POLL_S)
 
     def now_s(self) -> float:
         with self.lock:
@@ -235,30 +183,6 @@ class Link:
             if not self._closed:
                 self._publishers[topic].publish(data)
 
-    def call(self, service: Service, request: Any, *, repeat: bool = False) -> Any:
-        """Return a service's reply. With `repeat`, ask again until one comes."""
-        client, turn = self._clients[service]
-        asked: dict[int, float] = {}
-        replies = []
-
-        def answered() -> bool:
-            now_s = time.monotonic()
-            due = not asked or (repeat and now_s > max(asked.values()) + RESEND_S)
-            if due and client.service_is_ready():
-                asked[client.handle.send_request(request)] = now_s
-            header, reply = client.handle.take_response(service.type.Response)
-            if header is not None and header.request_id.sequence_number in asked:
-                replies.append(reply)
-            return bool(replies)
-
-        with turn:
-            self.wait(
-                answered,
-                REPLY_WITHIN_S,
-                lambda: f"the {service.node} did not answer {service.name}",
-            )
-        return replies[0]
-
     def _run(self) -> None:
         closed = False
         while not closed:
@@ -302,15 +226,3 @@ class Link:
         age_s = self._clock.at(self._polled_s) - clock.to_system(stamp_s)
         if age_s > SILENT_AFTER_S:
             raise So106Error(f"{what} has been silent for {age_s:.1f} s: check it, and the link")
-
-    def _absence(self) -> str:
-        graph = self._node.get_node_names_and_namespaces()
-        found = sorted({namespace for name, namespace in graph if name == "controller"})
-        if self.namespace in found:
-            return f"the controller in {self.namespace} has no readings: is its back end running?"
-        if found:
-            return f"no arm in namespace {self.namespace}: there is one in {', '.join(found)}"
-        return (
-            f"no arm answered in namespace {self.namespace} on ROS domain "
-            f"{os.environ.get('ROS_DOMAIN_ID') or 0}: start one with `so106 up`"
-        )

@@ -14,7 +14,8 @@ from so106_description.arrays import Array
 from so106_description.errors import So106Error
 from so106_description.interface.view import ControllerView
 from so106_ros import topics
-from so106_ros.client.link import LISTENER, REPLY_WITHIN_S, RESEND_S, Link
+from so106_ros.client.link import LISTENER, Link
+from so106_ros.connection import REPLY_WITHIN_S, RESEND_S
 from so106_ros.topics import Topic
 
 Miss = Callable[[ControllerView], str]  # Says how the arm has missed its target; else "".
@@ -161,7 +162,8 @@ class Motion(ABC):
 def halted_reason(link: Link, view: ControllerView) -> str:
     cause = link.status("controller").values.get("fault")
     what = "has a fault" if view.state == "fault" else "is stopped"
-    return f"the arm {what}{f' ({cause})' if cause else ''}: call resume() when it is safe"
+    why = f" ({cause})" if cause else ""
+    return f"the arm {what}{why}: when it is safe, run `so106 resume` or call resume()"
 
 
 class JointChunk(Motion):
