@@ -104,9 +104,10 @@ class _Display:
 
 
 def _joint_row(name: str, position: float | None, servo: Status | None) -> str:
-    if position is None:
-        where = "no reading"
-    elif name == "gripper":
+    if position is None:  # Its volts and temperature are as old.
+        why = f": {servo.state}" if servo and servo.state != "ok" else ""
+        return f"{name:<14}no reading{why}"
+    if name == "gripper":
         where = f"{position:7.3f} m"
     else:
         where = f"{position:7.3f} rad {math.degrees(position):7.1f}°"
