@@ -39,7 +39,7 @@ class Hardware:
             node.log.warning(str(note))
         if not driver.info.calibrated:
             node.log.warning(
-                "Zeros and directions are unconfirmed, so only slow joint positions are accepted: "
+                "Zeros and directions are unconfirmed, so only joint moves, home and park work: "
                 "run `so106 calibrate`"
             )
         node.diagnose(self._reports)
@@ -57,7 +57,7 @@ class Hardware:
             if self._fault:
                 self._log.error(f"Fault: {self._fault}")
             else:
-                self._log.info("The fault is over. Nothing moves until `resume` is called.")
+                self._log.info("The fault is over. Nothing moves until `so106 resume`.")
 
     def _log_warnings(self, _: float) -> None:
         healths = self._driver.health
