@@ -18,17 +18,18 @@ from so106_sim.plant import Plant
 
 MAX_SPEED_TICKS_S = 3400.0
 _MAX_DUTY = 0.97
+_STALL_TICKS = 50  # A joint that gets further than this under strain has not stalled.
 # Duty for each unit of a gain's register: P by the tick, D by the tick of change over its
 # period, and I by the tick-second, summed at 1 kHz.
 _DUTY_PER_P, _DUTY_PER_D, _DUTY_PER_I = 1 / 4000, 1 / 8000, 1 / 500
 
 _FIELDS = (
-    # How it is mounted: ticks = direction × angle / TICK_RAD + zero, rounded.
+    # How it is mounted: ticks = direction × angle / TICK_RAD + zero, rounded. It counts turns.
     "direction",
     "zero",
-    "wrap",  # 1: the reading wraps to 0..4095. The error never does.
     "gearing",  # Servo radians for each unit of its joint.
     # The motor.
+    "polarity",  # −1: it turns against its duty, so that the loop runs away.
     "full_duty_torque",
     "back_emf",
     "stall_torque",
@@ -55,8 +56,10 @@ _FIELDS = (
     "sampled_error",
     "error_change",
     "since_sample_s",
+    "demand",  # The duty, before an overload trip cuts it.
     "duty",
     "strained_s",
+    "strained_from",
     "overloaded",
 )
 OFF, POSITION, SPEED, DUTY = 0.0, 1.0, 2.0, 3.0
@@ -79,7 +82,7 @@ class Servos:
             record["start_duty"] = servo.start_force / 1000
             record["max_speed"] = model.max_speed / TICK_RAD
         table = self.table
-        table["direction"], table["gearing"] = 1.0, plant.figures.gearing
+        table["direction"], table["polarity"], table["gearing"] = 1.0, 1.0, plant.figures.gearing
         table["max_duty"], table["overload_duty"] = 1.0, plant.settings.overload_duty
         table["overload_time_s"], table["duty_after_overload"] = 2.0, 0.2
         self.sense()
@@ -112,15 +115,14 @@ def _drive(
             position, speed = qpos[6] + qpos[7], qvel[6] + qvel[7]
             motor_speed = speed
         scale = servo["direction"] * servo["gearing"] / TICK_RAD
-        ticks = np.floor(position * scale + servo["zero"] + 0.5)
-        servo["ticks"] = ticks % 4096.0 if servo["wrap"] else ticks
+        servo["ticks"] = np.floor(position * scale + servo["zero"] + 0.5)
         servo["speed"] = speed * scale
 
         if servo["drive"] != POSITION:
             servo["target"], servo["target_speed"], servo["integral"] = servo["ticks"], 0.0, 0.0
             servo["sampled_error"] = servo["error_change"] = 0.0
         if servo["drive"] == OFF:
-            servo["duty"] = servo["strained_s"] = out[j] = 0.0
+            servo["demand"] = servo["duty"] = servo["strained_s"] = out[j] = 0.0
             continue
         if servo["drive"] == POSITION:
             duty = _position_duty(servo, dt_s)
@@ -130,15 +132,19 @@ def _drive(
             duty = servo["goal"]
 
         limit = min(servo["max_duty"], _MAX_DUTY)
+        servo["demand"] = min(max(duty, -limit), limit)
         if servo["overloaded"]:
             limit = min(limit, servo["duty_after_overload"])
         servo["duty"] = duty = min(max(duty, -limit), limit)
-        strained = abs(duty) > servo["overload_duty"]
-        servo["strained_s"] = servo["strained_s"] + dt_s if strained else 0.0
+        moving = abs(servo["ticks"] - servo["strained_from"]) > _STALL_TICKS
+        if moving or abs(duty) <= servo["overload_duty"]:
+            servo["strained_s"], servo["strained_from"] = 0.0, servo["ticks"]
+        else:
+            servo["strained_s"] += dt_s
         if servo["strained_s"] > servo["overload_time_s"]:
             servo["overloaded"] = 1.0
 
-        torque = servo["direction"] * servo["full_duty_torque"] * duty
+        torque = servo["direction"] * servo["polarity"] * servo["full_duty_torque"] * duty
         torque -= servo["back_emf"] * motor_speed * servo["gearing"]
         out[j] = min(max(torque, -servo["stall_torque"]), servo["stall_torque"])
 

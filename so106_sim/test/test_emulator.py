@@ -19,8 +19,8 @@ SYNC_READ = "FF FF FE 0A 82 38 04 01 02 03 04 05 06 24"
 
 
 class Host:
-    def __init__(self, mountings=PLAIN, **options):
-        self.bus = Emulator(FIGURES, mountings, **options)
+    def __init__(self, mountings=PLAIN, figures=FIGURES, **options):
+        self.bus = Emulator(figures, mountings, **options)
 
     def wait(self, seconds):
         return self.bus.read(self.bus.now_s + seconds)
@@ -114,13 +114,82 @@ def test_the_limp_arm_is_propped_and_a_goal_turns_torque_on(host):
 
 @pytest.mark.parametrize(("acceleration", "cap"), [(0, 50), (254, 50), (50, 254), (50, 0)])
 def test_the_lower_of_the_acceleration_and_its_cap_ramps_the_target(host, acceleration, cap):
-    host.write(1, 41, acceleration)
     host.write(1, 85, cap)
+    host.write(1, 41, acceleration)
     host.write(1, 42, 2048, 2)
     host.wait(0.2)
     host.write(1, 42, 3000, 2)
     host.wait(0.2)
     assert host.read(1, 67, 2) - 2048 == pytest.approx(5000 * 0.2**2 / 2, rel=0.1)
+
+
+@pytest.mark.parametrize(("gap_s", "lifted"), [(None, False), (0.0, False), (0.002, True)])
+def test_a_new_cap_acts_only_once_41_is_written_and_left_for_a_tick(host, gap_s, lifted):
+    host.order("set 1 acceleration_cap 50")
+    host.write(1, 42, 2048, 2)
+    host.write(1, 85, 0)
+    if gap_s is not None:
+        host.bus.write(bytes.fromhex("FF FF 01 04 03 29 00 CE"), host.bus.now_s)
+        host.wait(gap_s)
+    host.write(1, 21, 22)
+    host.write(1, 42, 2200, 2)
+    host.wait(0.05)
+    assert host.read(1, 85) == 0 and (host.read(1, 67, 2) == 2200) == lifted
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_a_limp_joint_counts_a_hidden_turn_which_an_offset_keeps_and_0a_clears(reset):
+    host = Host({"wrist_roll": Mounting(6, zero_tick=4000)})
+    host.order(f"hold 0 0 0 0 0 {200 * TICK_RAD}")
+    host.wait(0.3)
+    host.write(6, 31, 0x800 | 1000, 2)
+    assert host.read(6, 56, 2) == pytest.approx(1104, abs=1)
+    host.write(6, 18, 12 | 16)
+    assert host.read(6, 56, 2) == pytest.approx(4096 + 1104, abs=1)
+    host.write(6, 18, 12)
+    if reset:
+        assert host.ask(6, 0x0A)
+    host.order("hold 0 0 0 0 0 nan")
+    host.write(6, 42, 1104, 2)
+    host.wait(0.4)
+    assert (host.bus.plant.position[5] < -0.5) != reset
+
+
+@pytest.mark.parametrize(
+    ("quirk", "answers", "turns", "torque"),
+    [
+        ("hides-turns", True, 0, 0),
+        ("ignores-reset", False, 1, 1),
+        ("mute-reset", False, 0, 0),
+        ("reset-keeps-torque", True, 0, 1),
+    ],
+)
+def test_0a_turns_torque_off_unless_the_firmware_differs(host, quirk, answers, turns, torque):
+    host.order("set 1 torque_limit 0", f"quirk 1 {quirk}", "turns 1 1")
+    host.write(1, 42, 2048, 2)
+    assert bool(host.ask(1, 0x0A)) == answers
+    assert (host.bus.servos["shoulder_pan"].turns, host.read(1, 40)) == (turns, torque)
+
+
+@pytest.mark.parametrize("order", ["runaway 1 -1", "set 1 phase 13"])
+def test_a_runaway_or_reversed_servo_leaves_its_goal(host, order):
+    host.order(order)
+    host.write(1, 42, 2100, 2)
+    host.wait(0.3)
+    assert host.bus.plant.position[0] < -0.5
+
+
+def test_an_echo_comes_before_the_reply(host):
+    host.order("echo")
+    assert host.raw("FF FF 01 02 01 FB") == "FF FF 01 02 01 FB FF FF 01 02 00 FC"
+
+
+@pytest.mark.parametrize(("volts", "read", "error"), [(None, 74, 0), (5, 50, 0), (12, 120, 1)])
+def test_a_7_4_volt_servo_differs_only_in_register_14(volts, read, error):
+    figures = FIGURES.with_servo_models([FIGURES.servo_models["sts3215_7v4"]] * 7)
+    host = Host(figures=figures, volts=volts)
+    assert [host.read(1, 3, 2), host.read(1, 14), host.read(1, 62)] == [777, 80, read]
+    assert host.error(1) == error
 
 
 def test_torque_alone_swings_the_joint_to_its_stale_goal(host):
@@ -213,10 +282,19 @@ def test_a_blocked_jaw_trips_after_two_seconds(host, protection_current, error, 
     assert host.error(7) == 0
     assert host.bus.plant.position[6] == pytest.approx(0.03, abs=5e-4)
     host.wait(0.6)
-    host.write(7, 42, 2048, 2)
     assert (host.error(7), host.read(7, 60, 2) & 0x3FF) == (error, load)
-    host.write(7, 40, 0)
+    assert host.read(7, 40) == (error == 0x20)  # Over-current turns torque off.
+    host.write(7, 23, 0)
+    host.write(7, 42, host.read(7, 56, 2), 2)  # Torque on, with little to do, clears either.
+    host.wait(0.05)
     assert host.error(7) == 0
+
+
+def test_overload_needs_a_stall(host):
+    host.order("set 6 overload_time 20", "set 6 mode 2", "set 6 goal_time 900")
+    host.write(6, 40, 1)
+    host.wait(0.4)
+    assert host.read(6, 60, 2) == 900 and host.error(6) == 0
 
 
 def test_low_voltage_unloads_only_the_sts3250_and_heat_unloads_both(host):
@@ -230,6 +308,10 @@ def test_low_voltage_unloads_only_the_sts3250_and_heat_unloads_both(host):
     host.order("mend", "temperature all 85")
     host.wait(0.05)
     assert (host.error(5), pan.driving, yaw.driving) == (4, False, False)
+    for temperature, error in ((66, 4), (64, 0)):  # Its limit is 70 °C.
+        host.order(f"temperature 5 {temperature}")
+        host.wait(0.05)
+        assert (host.error(5), yaw.driving) == (error, not error)
 
 
 @pytest.mark.parametrize("wait, answering", [("0", [1, 2, 4, 5, 6]), ("inf", [1, 2])])
@@ -270,6 +352,7 @@ def test_the_lerobot_calibration_tells_the_true_angles(mountings):
     "line, cause",
     [
         ("explode", "unknown order"),
+        ("quirk 1 odd", "unknown quirk"),
         ("loss 2", "from 0 to 1"),
         ("loss", "loss SHARE"),
         ("volts 12 5", "no servo"),

@@ -28,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--tool", default="gripper", choices=tool_names(), help="with none, there are six servos")
     add("--scene", default="", metavar="F", help="obstacles, and the pose that the arm starts in")
+    models = ", ".join(load_figures().servo_models)
+    add("--servos", metavar="MODEL,...", help=f"one for all joints, or one for each: {models}")
+    add("--volts", type=float, metavar="V", help="the supply (default: what the servos are for)")
     how = parser.add_mutually_exclusive_group().add_argument
     how("--calibration", type=Path, metavar="F", help="be the arm that this LeRobot file is for")
     how("--lopsided", type=int, metavar="SEED", help="fit the horns off centre, one reversed")
@@ -40,13 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    figures = load_figures(args.tool)
+    figures = _with_servos(load_figures(args.tool), args.servos)
     emulator = Emulator(
         figures,
         _mountings(figures, args),
         scene=load_scene(args.scene),
         usb_delay_s=args.usb_delay,
         seed=args.seed,
+        volts=args.volts,
     )
     for order in args.fault:
         console.obey(emulator, order)
@@ -61,6 +65,21 @@ def run(args: argparse.Namespace) -> int:
             _converse(server, sys.stdin or ())
         threading.Event().wait()
     return 0
+
+
+def _with_servos(figures: Figures, given: str | None) -> Figures:
+    if given is None:
+        return figures
+    names, known, count = (
+        given.lower().replace(",", " ").split(),
+        figures.servo_models,
+        len(figures.names),
+    )
+    if len(names) not in (1, count) or not set(names) <= set(known):
+        raise So106Error(
+            f"--servos is {given[:80]!r}: give one or {count} of {', '.join(known)}, with commas"
+        )
+    return figures.with_servo_models([known[name] for name in names] * (count // len(names)))
 
 
 def _mountings(figures: Figures, args: argparse.Namespace) -> dict[str, mounting.Mounting]:

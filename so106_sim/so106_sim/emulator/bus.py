@@ -22,6 +22,7 @@ from so106_sim.servos import Servos
 from so106_sim.settings import PlantSettings
 
 DEFAULT_BAUD = reg.BAUD_RATES[0]
+MAX_VOLTS = 25
 _STEP_S = 0.001
 _WATCH_STEPS = 20
 _BITS_PER_BYTE = 10
@@ -43,6 +44,7 @@ class Faults:
     silent: set[int] = field(default_factory=set)  # Ids that neither hear nor answer.
     # In a sync read, how long the ids after a silent one wait. Infinity: they never answer.
     wait_for_silent_s: float = 0.0
+    echo: bool = False  # The adapter hands back all that the host sends.
 
 
 class Emulator:
@@ -61,13 +63,20 @@ class Emulator:
         plant: PlantSettings = _NOMINAL,
         usb_delay_s: float = 0.001,
         seed: int = 0,
+        volts: float | None = None,
     ) -> None:
-        """Only joints in `mountings` have a servo on the bus. `usb_delay_s` is out and back."""
+        """Only joints in `mountings` have a servo on the bus. `usb_delay_s` is out and back.
+
+        The supply is `volts`, or else what the servo with the lowest rating is made for.
+        """
         self.mountings = dict(centred(figures) if mountings is None else mountings)
         if unknown := sorted(set(self.mountings) - set(figures.names)):
             raise Refusal(f"unknown joint {unknown[0]!r}: choose from {', '.join(figures.names)}")
         if not 0 <= usb_delay_s <= 1:
             raise Refusal(f"the USB delay is {usb_delay_s} s: give 0 to 1 s")
+        self.volts = min(servo.model.volts for servo in figures.servos) if volts is None else volts
+        if not 0 <= self.volts <= MAX_VOLTS:
+            raise Refusal(f"the supply is {volts} V: give 0 to {MAX_VOLTS} V")
         gripper = self.mountings.get(GRIPPER)
         if figures.jaws and gripper and gripper.travel_rad:
             figures = replace(figures, jaws=replace(figures.jaws, travel=gripper.travel_rad))
@@ -79,6 +88,8 @@ class Emulator:
             for i, name in enumerate(figures.names)
             if name in self.mountings
         }
+        for servo in self.servos.values():
+            servo.volts = self.volts
         self.faults, self.usb_delay_s, self.now_s = Faults(), usb_delay_s, 0.0
         self._random = random.Random(seed)
         self._steps = 0
@@ -98,6 +109,8 @@ class Emulator:
         byte_s = _BITS_PER_BYTE / baud
         self._heard_s = self._wire_free_s = start_s + len(data) * byte_s
         self._buffer += data
+        if self.faults.echo:
+            heapq.heappush(self._replies, (self._heard_s + self.usb_delay_s / 2, bytes(data)))
         while request := take_request(self._buffer):
             self._requests.append((self._heard_s - len(self._buffer) * byte_s, request, baud))
 
@@ -132,7 +145,7 @@ class Emulator:
         while (step_s := (self._steps + 1) * _STEP_S) <= now_s:
             self._steps += 1
             for servo in self.servos.values():
-                servo.act_on_goals(step_s)
+                servo.control_tick(step_s)
                 if self._steps % _WATCH_STEPS == 0:
                     servo.watch(_WATCH_STEPS * _STEP_S)
             self._loops.step()
@@ -167,7 +180,9 @@ class Emulator:
                         servo.obey(Instruction.WRITE, data, now_s)
         elif instruction == Instruction.SYNC_READ:
             ids = parameters[2:] if target == BROADCAST else b""
-            mixed = len({servo.model for i in ids for servo in by_id.get(i, ())}) > 1
+            mixed = (
+                len({reg.get(servo.live, "model") for i in ids for servo in by_id.get(i, ())}) > 1
+            )
             free_s = now_s
             for i in ids:
                 if i in by_id:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from so106_description.errors import Refusal
 from so106_description.figures import GRIPPER
 from so106_sim.emulator import registers as reg
-from so106_sim.emulator.bus import Emulator, Faults
-from so106_sim.emulator.servo import NOMINAL_VOLTS, EmulatedServo
+from so106_sim.emulator.bus import MAX_VOLTS, Emulator, Faults
+from so106_sim.emulator.servo import QUIRKS, EmulatedServo
 
-HELP = """\
+HELP = f"""\
 loss SHARE            lose this share of replies, as in: loss 0.02
 noise SHARE           flip a bit in this share of replies
 mixed SHARE           spoil this share of replies to sync reads of both servo models
@@ -19,11 +19,15 @@ late [N [SECONDS]]    deliver the next N replies late
 ignore [N]            leave the next N requests unheard
 silent [WHO...]       these servos fall silent; with none named, all answer again
 wait SECONDS          how long a sync read waits for a silent servo; inf ends it there
+echo                  the adapter hands back all that is sent
 brownout WHO          reboot: deaf for 0.8 s, then limp, with the stored settings
 volts WHO V           set the supply
 temperature WHO C     set the temperature
 set WHO REGISTER N    set a register, as in: set 6 firmware_minor 9
-goal-clears-trips     a new goal clears a trip, as turning torque off does
+turns WHO N           set the hidden count of turns, as if the limp joint had crossed its seam
+runaway WHO WAY       with torque on, drive this way (1 or -1) whatever the goal; 0 mends it
+quirk WHO QUIRK       differ from firmware 3.10 in how turns are reset or shown
+goal-clears-trips     a new goal clears every trip
 mend                  undo the faults of the wire, the supply and the jaws
 hold Q1 ... Q6 [M]    move the arm there by hand and keep it there; nan leaves a joint free
 release               let go of the arm
@@ -31,7 +35,8 @@ block METRES          stop the jaws from closing further than this
 push FX FY FZ         press on the tool [N]
 truth                 print the true joints and tool pose as JSON
 
-WHO is an id, a joint's name, or all."""
+WHO is an id, a joint's name, or all.
+QUIRK is one of {", ".join(QUIRKS)}."""
 
 _SHARES = ("loss", "noise", "mixed")
 _COUNTS = ("corrupt", "late", "ignore")
@@ -69,10 +74,12 @@ def _on_wire(emulator: Emulator, order: str, words: Sequence[str]) -> bool:
         faults.silent = {servo.get("id") for word in words for servo in _servos(emulator, word)}
     elif order == "wait" and len(words) == 1:
         faults.wait_for_silent_s = math.inf if words[0] == "inf" else _number(words[0], 0, 1)
+    elif order == "echo" and not words:
+        faults.echo = True
     elif order == "mend" and not words:
         emulator.faults = Faults()
         for servo in emulator.servos.values():
-            servo.volts = NOMINAL_VOLTS
+            servo.volts = emulator.volts
         if emulator.plant.figures.jaws:
             emulator.plant.block_jaws(0.0)
     else:
@@ -82,19 +89,28 @@ def _on_wire(emulator: Emulator, order: str, words: Sequence[str]) -> bool:
 
 def _on_servos(emulator: Emulator, order: str, words: Sequence[str]) -> bool:
     expected = {"brownout": 1, "volts": 2, "temperature": 2, "set": 3, "goal-clears-trips": 0}
+    expected |= {"turns": 2, "runaway": 2, "quirk": 2}
     if expected.get(order) != len(words):
         return False
+    if order == "quirk" and words[1] not in QUIRKS:
+        raise Refusal(f"unknown quirk {words[1][:40]!r}: choose from {', '.join(QUIRKS)}")
     if order == "set" and words[1] not in reg.REGISTERS:
         raise Refusal(f"unknown register {words[1][:40]!r}: choose from {', '.join(reg.REGISTERS)}")
     for servo in _servos(emulator, words[0] if words else "all"):
         if order == "brownout":
             servo.reboot(emulator.now_s)
         elif order == "volts":
-            servo.volts = _number(words[1], 0, 25)
+            servo.volts = _number(words[1], 0, MAX_VOLTS)
         elif order == "temperature":
             servo.temperature_c = _number(words[1], 0, 150)
         elif order == "set":
             servo.set(words[1], int(_number(words[2], -32767, 65535)))
+        elif order == "turns":
+            servo.turns = round(_number(words[1], -7, 7))
+        elif order == "runaway":
+            servo.runaway = round(_number(words[1], -1, 1))
+        elif order == "quirk":
+            servo.quirks.add(words[1])
         else:
             servo.goal_clears_trips = True
     return True

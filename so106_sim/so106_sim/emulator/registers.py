@@ -10,7 +10,7 @@ BAUD_RATES = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_
 # Bits of the error byte, of `status` and of `unload_mask`.
 VOLTAGE, TEMPERATURE, CURRENT, OVERLOAD = 0x01, 0x04, 0x08, 0x20
 # Bits of `phase`.
-FINE_SPEED, ZERO_IS_FULL_SPEED, MULTI_TURN = 0x04, 0x08, 0x10
+REVERSED_DRIVE, FINE_SPEED, ZERO_IS_FULL_SPEED, MULTI_TURN = 0x01, 0x04, 0x08, 0x10
 
 
 class Register(NamedTuple):
@@ -129,6 +129,8 @@ def new_table(model: str) -> bytearray:
     table = bytearray(TABLE_SIZE)
     for name, value in _NEW.items():
         put(table, name, value if isinstance(value, int) else value[model == "sts3250"])
+    if model == "sts3215_7v4":  # Nothing else in the table tells it from the 12 V one.
+        put(table, "max_voltage", 80)
     return table
 
 

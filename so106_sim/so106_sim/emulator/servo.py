@@ -5,23 +5,31 @@ from collections import deque
 
 import numpy as np
 
-from so106_description.figures import TICKS_PER_TURN, Servo
+from so106_description.figures import TICK_RAD, TICKS_PER_TURN, Servo
 from so106_description.interface.encoder import SERVO_DELAY_S
 from so106_sim.emulator import registers as reg
 from so106_sim.emulator.mounting import Mounting
 from so106_sim.emulator.packets import Instruction
-from so106_sim.servos import DUTY, MAX_SPEED_TICKS_S, OFF, POSITION, SPEED, Servos
+from so106_sim.servos import DUTY, OFF, POSITION, SPEED, Servos
 
-NOMINAL_VOLTS = 12.1
+# How a firmware may differ from 3.10 in its turn count, which only the STS3215 has been tested for.
+QUIRKS = (
+    "ignores-reset",  # Instruction 0A does nothing, and gets no answer.
+    "mute-reset",  # It acts, but gets no answer.
+    "reset-keeps-torque",
+    "hides-turns",  # Phase bit 4 does not show the count.
+)
 _BOOT_S = 0.8
 _ROOM_C = 25.0
+_COOLED_C = 5  # This far under its limit, the heat trip clears.
 _HEATING_C_S = 3.75 / 60 / 0.4**2  # Measured by Robonine: 3.75 °C a minute at 40 % load.
 _COOLING_S = 600.0  # A guess.
 _NM_PER_AMP = 1.08
-_AMPS_PER_COUNT = {"sts3215": 0.0065, "sts3250": 0.0123}
+_AMPS_PER_COUNT = {777: 0.0065, 2825: 0.0123}  # By model number.
 _TORQUE_ENABLE = reg.REGISTERS["torque_enable"].address
 _GOAL = reg.REGISTERS["goal_position"].address
 _GOAL_ONLY = range(_GOAL, _GOAL + 2)
+_ACCELERATION = reg.REGISTERS["acceleration"].address
 
 
 class EmulatedServo:
@@ -31,8 +39,10 @@ class EmulatedServo:
         self, name: str, servo: Servo, mounting: Mounting, loops: Servos, index: int
     ) -> None:
         self.name, self.model = name, servo.model.name
-        self.volts, self.temperature_c = NOMINAL_VOLTS, _ROOM_C
-        self.goal_clears_trips = False  # Unknown on real servos. Writing torque off always does.
+        self.volts, self.temperature_c = servo.model.volts, _ROOM_C
+        self.quirks: set[str] = set()
+        self.goal_clears_trips = False  # Firmware 3.10 does not do this.
+        self.runaway = 0  # 1 or −1: with torque on it drives that way, whatever its goal.
         self.writes: deque[tuple[float, int, bytes]] = deque(maxlen=10_000)  # time, address, data
         self.stored = reg.new_table(self.model)
         settings = {"p": servo.p, "d": servo.d, "acceleration_cap": 254}
@@ -46,7 +56,7 @@ class EmulatedServo:
         self._loops, self._loop, self._index = loops, loops.table[index], index
         self._loop["direction"] = mounting.direction
         self._encoder_zero = mounting.zero_tick + mounting.homing_offset
-        self._full_duty_torque = servo.model.full_duty_torque
+        self._motor = servo.model
         self._goals: deque[tuple[float, float]] = deque()  # (when it acts, ticks)
         self._trips, self._over_current_s = 0, 0.0
         self.reboot(-math.inf)
@@ -60,7 +70,21 @@ class EmulatedServo:
         """Change a register from outside the bus, as if it had always been so."""
         reg.put(self.live, register, value)
         reg.put(self.stored, register, value)
+        self._take_acceleration()
         self._configure()
+
+    @property
+    def turns(self) -> int:
+        """How often the joint has crossed the seam since power-up. The loop counts them all."""
+        return int(self._loop["ticks"] // TICKS_PER_TURN)
+
+    @turns.setter
+    def turns(self, turns: int) -> None:
+        self._loops.sense()
+        shift = TICKS_PER_TURN * (turns - self.turns)
+        self._loop["zero"] += shift
+        self._loop["target"] += shift
+        self._loops.sense()
 
     @property
     def driving(self) -> bool:
@@ -87,8 +111,12 @@ class EmulatedServo:
         reg.put(self.live, "torque_limit", reg.get(self.live, "max_torque"))
         self._held: tuple[int, bytes] | None = None
         self._offset: int | None = None
+        self._mode = reg.get(self.live, "mode")
+        self._written = range(0)  # The last write, until the next control tick.
         self._clear_trips()
+        self._take_acceleration()
         self._configure()
+        self.turns = 0
 
     def obey(self, instruction: int, parameters: bytes, now_s: float) -> bytes | None:
         """Carry out an instruction. Return the data of its reply, or None if it gets none."""
@@ -116,31 +144,47 @@ class EmulatedServo:
         elif instruction == Instruction.REZERO:
             self._rezero(int.from_bytes(parameters, "little") if parameters else 2048, now_s)
         elif instruction == Instruction.RESET_TURNS:
-            self._offset = None
-            self._configure()
+            if "ignores-reset" not in self.quirks:
+                self._reset_turns(keep_torque="reset-keeps-torque" in self.quirks)
+            if self.quirks & {"ignores-reset", "mute-reset"}:
+                return None
         elif instruction == Instruction.RESTORE:  # All but the id.
             self._write(6, bytes(reg.new_table(self.model)[6 : reg.RAM.start]), now_s)
         elif instruction != Instruction.BACK_UP:
             return None
         return b"" if reg.get(self.live, "reply_level") else None
 
-    def act_on_goals(self, now_s: float) -> None:
-        """Hand the loop each goal whose delay has passed."""
+    def control_tick(self, now_s: float) -> None:
+        """Act on the last write alone, and hand the loop each goal whose delay has passed."""
+        if span := self._written:
+            self._written = range(0)
+            if _ACCELERATION in span:
+                self._take_acceleration()
+            if _GOAL in span or _GOAL + 1 in span:
+                self._take_goal(now_s)
         while self._goals and self._goals[0][0] <= now_s:
             self._loop["goal"] = self._goals.popleft()[1]
 
     def watch(self, dt_s: float) -> None:
-        """Warm up, and trip on heat, current or voltage."""
-        live, duty = self.live, float(self._loop["duty"])
+        """Warm up, and set and clear the trips."""
+        live, loop = self.live, self._loop
         cooling = (self.temperature_c - _ROOM_C) / _COOLING_S
-        self.temperature_c += (_HEATING_C_S * duty**2 - cooling) * dt_s
+        self.temperature_c += (_HEATING_C_S * float(loop["duty"]) ** 2 - cooling) * dt_s
         if self.temperature_c > reg.get(live, "max_temperature"):
             self._trips |= reg.TEMPERATURE
+        elif self.temperature_c < reg.get(live, "max_temperature") - _COOLED_C:
+            self._trips &= ~reg.TEMPERATURE
         strained = self._current() > reg.get(live, "protection_current")
         self._over_current_s = self._over_current_s + dt_s if strained else 0.0
         if self._over_current_s > reg.get(live, "over_current_time") / 100:
             self._trips |= reg.CURRENT
-        if (self._trips, self.volts) != self._configured_for:
+            if reg.get(live, "unload_mask") & reg.CURRENT:
+                live[_TORQUE_ENABLE] = 0
+        elif not strained and live[_TORQUE_ENABLE] == 1:
+            self._trips &= ~reg.CURRENT
+        if abs(loop["demand"]) < loop["duty_after_overload"]:
+            loop["overloaded"] = 0.0
+        if (self._trips, self.volts, self.runaway) != self._configured_for:
             self._configure()
 
     def _write(self, address: int, data: bytes, now_s: float) -> None:
@@ -155,20 +199,31 @@ class EmulatedServo:
         if live[_TORQUE_ENABLE] == 128:
             live[_TORQUE_ENABLE] = was_enabled
             self._rezero(2048, now_s)
-        elif _TORQUE_ENABLE in span and not live[_TORQUE_ENABLE]:
-            self._clear_trips()
-        if _GOAL not in span and _GOAL + 1 not in span:
+        if reg.get(live, "mode") != self._mode:
+            self._reset_turns(keep_torque=False)
+        self._written = span
+        if span != _GOAL_ONLY:
             self._configure()
-            return
 
-        live[_TORQUE_ENABLE] = live[_TORQUE_ENABLE] or 1  # A goal turns torque on.
+    def _take_goal(self, now_s: float) -> None:
+        self.live[_TORQUE_ENABLE] = self.live[_TORQUE_ENABLE] or 1  # A goal turns torque on.
         tripped = self.goal_clears_trips and self.errors()
         if tripped:
             self._clear_trips()
-        if self._loop["drive"] == POSITION:
-            self._goals.append((now_s + SERVO_DELAY_S, self._goal_ticks()))
-        if span != _GOAL_ONLY or tripped or not self.driving:
+        if self._loop["drive"] == POSITION:  # The wait for this tick was part of the delay.
+            self._goals.append((now_s + SERVO_DELAY_S - 0.0015, self._goal_ticks()))
+        if tripped or not self.driving:
             self._configure()
+
+    def _take_acceleration(self) -> None:
+        bounds = (reg.get(self.live, name) for name in ("acceleration", "acceleration_cap"))
+        self._loop["max_acceleration"] = 100 * min(filter(None, bounds), default=0)  # 0: no bound.
+
+    def _reset_turns(self, keep_torque: bool) -> None:
+        self.turns = 0
+        if not keep_torque:
+            self.live[_TORQUE_ENABLE] = 0
+        self._configure()
 
     def _goal_ticks(self) -> float:
         goal, low, high = (
@@ -192,30 +247,33 @@ class EmulatedServo:
     def _configure(self) -> None:
         """Set the loop from the registers."""
         loop, now = self._loop, {name: reg.get(self.live, name) for name in reg.REGISTERS}
-        self._configured_for = (self._trips, self.volts)
-        if now["homing_offset"] != self._offset:  # Turns are counted afresh from here.
-            self._offset = now["homing_offset"]
-            loop["zero"], loop["wrap"] = self._encoder_zero - self._offset, 0.0
-            self._loops.sense()
-            loop["zero"] -= TICKS_PER_TURN * (loop["ticks"] // TICKS_PER_TURN)
-        unlimited = now["min_position"] == now["max_position"] == 0
-        loop["wrap"] = not (now["phase"] & reg.MULTI_TURN or unlimited or now["mode"] == 3)
+        self._configured_for, self._mode = (self._trips, self.volts, self.runaway), now["mode"]
+        if now["homing_offset"] != self._offset:  # The seam moves, and the count stays.
+            turns, self._offset = self.turns, now["homing_offset"]
+            loop["zero"] = self._encoder_zero - self._offset
+            self.turns, loop["target"] = turns, loop["ticks"]
 
         speed = now["goal_speed"] * (1 if now["phase"] & reg.FINE_SPEED else 50)
         flat_out = speed == 0 and now["phase"] & reg.ZERO_IS_FULL_SPEED
-        loop["max_speed"] = MAX_SPEED_TICKS_S if flat_out else min(abs(speed), MAX_SPEED_TICKS_S)
-        bounds = filter(None, (now["acceleration"], now["acceleration_cap"]))  # 0 is no bound.
-        loop["max_acceleration"] = 100 * min(bounds, default=0)
-        loop["p"], loop["i"], loop["dead_zone"] = now["p"], now["i"], now["dead_zone"]
+        top_speed = self._motor.max_speed / TICK_RAD
+        loop["max_speed"] = top_speed if flat_out else min(abs(speed), top_speed)
+        for name in ("p", "d", "i", "dead_zone"):
+            loop[name] = now[name]
+        loop["start_duty"] = now["min_start_force"] % 256 / 1000  # Register 25 is not part of it.
         loop["max_duty"] = now["torque_limit"] / 1000
-        loop["full_duty_torque"] = self._full_duty_torque * self.volts / NOMINAL_VOLTS
+        loop["polarity"] = -1 if now["phase"] & reg.REVERSED_DRIVE else 1
+        motor = self._motor.at_volts(self.volts)
+        loop["full_duty_torque"], loop["stall_torque"] = motor.full_duty_torque, motor.stall_torque
         guarded = now["unload_mask"] & reg.OVERLOAD
         loop["overload_duty"] = now["overload_threshold"] / 100 if guarded else np.inf
         loop["overload_time_s"] = now["overload_time"] / 100
         loop["duty_after_overload"] = now["output_after_overload"] / 100
 
-        if not now["torque_enable"] or self.errors() & now["unload_mask"] & ~reg.OVERLOAD:
-            loop["drive"] = OFF
+        cut_out = self.errors() & now["unload_mask"] & (reg.VOLTAGE | reg.TEMPERATURE)
+        if not now["torque_enable"] or cut_out:
+            loop["drive"], loop["overloaded"] = OFF, 0.0
+        elif self.runaway:
+            loop["drive"], loop["goal"] = DUTY, self.runaway
         elif now["torque_enable"] == 2:  # The windings are shorted: it only damps.
             loop["drive"], loop["goal"] = DUTY, 0.0
         elif now["mode"] == 1:
@@ -231,14 +289,16 @@ class EmulatedServo:
 
     def _current(self) -> int:
         amps = abs(self._loops.torque(self._index)) / _NM_PER_AMP
-        return round(amps / _AMPS_PER_COUNT[self.model])
+        return round(amps / _AMPS_PER_COUNT[self._motor.model_number])
 
     def _refresh(self) -> None:
         """Bring the read-only registers up to date."""
         loop, live = self._loop, self.live
         speed = 50 * round(loop["speed"] / 50)
+        shown = reg.get(live, "phase") & reg.MULTI_TURN and "hides-turns" not in self.quirks
+        hidden = 0 if shown or self._mode == 3 else TICKS_PER_TURN * self.turns
         for name, value in (
-            ("position", int(loop["ticks"])),
+            ("position", int(loop["ticks"]) - hidden),
             ("speed", speed if reg.get(live, "phase") & reg.FINE_SPEED else speed // 50),
             ("load", round(loop["duty"] * 1000)),
             ("voltage", round(self.volts * 10)),
@@ -246,7 +306,7 @@ class EmulatedServo:
             ("reg_write_flag", self._held is not None),
             ("status", self.errors()),
             ("moving", speed != 0),
-            ("target", round(loop["target"])),
+            ("target", round(loop["target"]) - hidden),
             ("current", self._current()),
         ):
             reg.put(live, name, value)
