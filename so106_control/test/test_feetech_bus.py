@@ -7,9 +7,9 @@ from scservo_sdk import PortHandler
 
 from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus, PortError
+from so106_control.feetech.dump import Dump
 from so106_control.feetech.readings import Reader
 from so106_control.feetech.replies import Packet, parse_replies
-from so106_control.feetech.survey import Dump
 
 
 def packet(servo, data, error=0):

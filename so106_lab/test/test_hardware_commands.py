@@ -111,6 +111,7 @@ def test_calibration_finds_zero_and_direction_and_serves_gravity_too(tmp_path):
 def test_a_sweep_across_the_seam_is_explained_and_mended_only_if_asked(move_seam, save):
     emulator, bus = arm(shoulder_pan=Mounting(1, zero_tick=3900, homing_offset=-700))
     before, hands = stored(emulator), Hands(emulator, move_seam, save)
+    emulator.servos["shoulder_pan"].turns = -1  # It was switched on beyond the seam.
     wizard = Wizard(bus, FIGURES, usual_ids(FIGURES), hands)
     if "n" in (move_seam, save):
         with pytest.raises(So106Error, match="othing was saved"):
@@ -118,6 +119,7 @@ def test_a_sweep_across_the_seam_is_explained_and_mended_only_if_asked(move_seam
         assert stored(emulator) == before
     else:
         calibration = wizard.run()
+        assert not any(servo.turns for servo in emulator.servos.values())
         for servo in emulator.servos.values():
             servo.reboot(emulator.now_s - 1)
         state = Driver(bus, FIGURES, calibration).sense(emulator.now_s)
@@ -165,15 +167,23 @@ def test_setup_servo_stores_the_id_and_the_baud_rate(baud):
     [
         ({"wrist_yaw": 1, "wrist_roll": 6}, r"several servos answer \(ids 1, 6\)"),
         ({"wrist_yaw": 1, "wrist_roll": 1}, "two servos with one id"),
-        ({"elbow_flex": 1}, "is STS3250, but wrist_yaw takes STS3215"),
         ({}, "no servo answers"),
     ],
 )
-def test_setup_servo_changes_nothing_unless_the_right_servo_is_alone(ids, words):
+def test_setup_servo_changes_nothing_unless_one_servo_is_alone(ids, words):
     emulator = Emulator(FIGURES, {name: Mounting(servo) for name, servo in ids.items()})
     with pytest.raises(So106Error, match=words):
         set_up(Bus(EmulatedPort(emulator)), "wrist_yaw")
     assert not any(servo.writes for servo in emulator.servos.values())
+
+
+def test_setup_servo_remarks_on_an_unusual_model_and_refuses_an_over_volted_one():
+    emulator = Emulator(FIGURES, {"elbow_flex": Mounting(1)})
+    emulator.faults.echo = True
+    assert "usual arm has an STS3215" in set_up(Bus(EmulatedPort(emulator)), "wrist_yaw")
+    emulator.servos["elbow_flex"].set("max_voltage", 80)
+    with pytest.raises(So106Error, match=r"switch off now, and use a 7\.4 V supply"):
+        set_up(Bus(EmulatedPort(emulator)), "wrist_yaw")
 
 
 def test_setup_servo_finds_a_second_servo_whose_first_reply_is_lost():

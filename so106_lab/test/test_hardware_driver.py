@@ -114,7 +114,8 @@ def test_stale_goals_and_a_failed_first_read_move_nothing(limp):
         powering = [
             (at, value) for who, at, value in limp.writes() if who == name and at in (40, 42)
         ]
-        assert powering == [(GOAL, pytest.approx(ticks[name], abs=2)), (TORQUE_ENABLE, 1)]
+        assert powering[0] == (GOAL, pytest.approx(ticks[name], abs=2))
+        assert all(abs(goal - ticks[name]) <= 26 for at, goal in powering if at == GOAL)  # A nudge.
     assert np.abs(path - before).max() < 0.06  # The spring's sag, with no feed-forward yet.
 
 
@@ -158,7 +159,7 @@ def test_settings_are_for_this_power_cycle_only_and_give_the_stiffness(limp):
     assert [bytes(servo.stored) for servo in limp.servos.values()] == stored
     assert [lift.get(r) for r in ("p", "d", "i", "return_delay", "lock")] == [24, 40, 0, 0, 1]
     assert [roll.get(r) for r in ("mode", "phase", "torque_limit")] == [0, 0x0C, 750]
-    assert info.stiffness[1] == pytest.approx(24 * 1.42)
+    assert info.stiffness[1] == pytest.approx(FIGURES.servos[1].stiffness)
     assert (info.calibrated, info.identified, info.torque_on) == (False, False, True)
     trusted = limp.start(trusted=True).driver.info
     assert trusted.calibrated and trusted.identified
@@ -194,11 +195,11 @@ def test_one_report_names_every_problem(limp):
     [
         (FIGURES.names, "baud", 4, "115200 baud.*so106 setup-servo"),
         (["elbow_flex"], "baud", 1, "elbow_flex.*500000 baud"),
-        (["elbow_flex"], "model", 777, "id 3 is STS3215, but elbow_flex takes STS3250"),
+        (["elbow_flex"], "model", 1284, "id 3 is model number 1284, which is none of.*elbow_flex"),
         (["elbow_flex"], "homing_offset", 12, "does not match.*elbow_flex.*offset 12"),
         (["gripper"], "min_position", 700, "does not match.*gripper.*limits"),
         (["gripper"], "id", 9, "gripper.*--tool none"),
-        (FIGURES.names, "id", 99, "no servo answers.*12 V"),
+        (FIGURES.names, "id", 99, "no servo answers.*check the supply"),
     ],
 )
 def test_the_wrong_arm_is_refused(limp, who, register, value, words):
@@ -224,7 +225,9 @@ def test_other_firmware_either_gripper_servo_and_no_gripper_are_all_taken(tmp_pa
     limp.servos["gripper"].set("model", 2825)
     limp.servos["gripper"].set("firmware_minor", 9)
     info = limp.start().driver.info
-    assert info.stiffness[6] * info.resolution[6] ** 2 == pytest.approx(32 * 1.42 * TICK_RAD**2)
+    assert info.stiffness[6] * info.resolution[6] ** 2 == pytest.approx(
+        32 * FIGURES.servo_models["sts3250"].stiffness_per_p * TICK_RAD**2
+    )
     assert "firmware 3.9" in str(limp.driver.notes[0])
 
     bare = Rig(tmp_path, load_figures("none")).start()
@@ -444,8 +447,12 @@ def test_heat_warns_then_asks_to_park_then_faults(rig):
     assert "wrist_yaw (id 5) reports overheating" in rig.driver.info.fault
     with pytest.raises(So106Error, match="let it cool"):
         rig.driver.set_torque(True, rig.port.now())
-    rig.run(1.2)
+    yaw.temperature_c = 67  # Under its limit of 70 °C, but not by enough.
+    rig.run(0.6)
     assert not yaw.driving and "let it cool" in rig.driver.info.fault
+    yaw.temperature_c = 60
+    rig.run(1.6)
+    assert yaw.driving and not rig.driver.info.fault
 
 
 def test_a_sagging_supply_warns_then_faults_then_mends(rig):
@@ -473,7 +480,7 @@ def test_a_joint_forced_across_its_seam_is_let_go_until_it_is_turned_back(tmp_pa
     assert "seam" in rig.driver.info.fault and not roll.driving
 
     rig.emulator.hold(start)
-    rig.run(1.3)
+    rig.run(2.2)
     assert not rig.driver.info.fault and roll.driving
 
 

@@ -102,6 +102,13 @@ def test_it_saves_its_calibration_and_carries_on_after_a_wrong_order(running):
     assert running.order("mend") == "ok"
 
 
+@pytest.mark.parametrize("option", ["--servos=sts9", "--servos=sts3215,sts3250", "--volts=nan"])
+def test_an_impossible_build_is_refused(option):
+    emulate.add_arguments(parser := argparse.ArgumentParser())
+    with pytest.raises(So106Error, match="give "):
+        emulate.run(parser.parse_args([option]))
+
+
 @pytest.mark.parametrize(
     "option, cause",
     [("--write-calibration", "may be a real arm's"), ("--calibration", "id of shoulder_pan")],

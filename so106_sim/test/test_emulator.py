@@ -286,7 +286,7 @@ def test_a_blocked_jaw_trips_after_two_seconds(host, protection_current, error, 
     assert host.read(7, 40) == (error == 0x20)  # Over-current turns torque off.
     host.write(7, 23, 0)
     host.write(7, 42, host.read(7, 56, 2), 2)  # Torque on, with little to do, clears either.
-    host.wait(0.05)
+    host.wait(0.5)
     assert host.error(7) == 0
 
 

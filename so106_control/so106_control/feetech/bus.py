@@ -6,15 +6,16 @@ out old data as new, and it drops the error byte of a sync read.
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import NamedTuple, Protocol
 
-from scservo_sdk import BROADCAST_ID, INST_PING, PacketHandler
+from scservo_sdk import BROADCAST_ID, INST_PING, SCS_SETEND, protocol_packet_handler
 
 from so106_control.feetech.registers import Register
-from so106_control.feetech.replies import OVERHEAD, parse_replies
+from so106_control.feetech.replies import OVERHEAD, parse_replies, without_echoes
 from so106_description.errors import So106Error
 
 # Outside the control cycle there is time to wait, longer at each try.
@@ -25,6 +26,10 @@ _MAX_LATENCY_S = 0.02
 _USUAL_LOSS = 0.05
 _LENGTHS = 8  # How many lengths of one read there are to choose from.
 _OWED_FOR_S = 1.0  # A reply that has not come by then never will.
+_ECHOES = 8  # An echo may come this many requests late.
+# A servo acts on a write at its next control tick, and forgets it if another comes first.
+_WRITE_GAP_S = 0.002
+_RESET_TURNS = 0x0A
 
 
 class PortError(So106Error):
@@ -78,6 +83,20 @@ class BusCounts:
         return f"{self.lost / self.asked:.0%} of replies are lost: reseat the servo cables"
 
 
+class _Requests(protocol_packet_handler):
+    """The SDK's builder of requests, which also keeps the last few, to know their echoes."""
+
+    def __init__(self) -> None:
+        SCS_SETEND(0)
+        self.recent: deque[bytes] = deque(maxlen=_ECHOES)
+
+    def txPacket(self, port: Port, packet: list[int]) -> object:
+        result = super().txPacket(port, packet)
+        if (request := bytes(packet)) not in self.recent:
+            self.recent.append(request)
+        return result
+
+
 class Bus:
     """The servos on one port. A read gives only sound replies to that very request."""
 
@@ -85,7 +104,9 @@ class Bus:
         self.port = port
         self.counts = BusCounts()
         self.latency_s = 0.001  # What a request takes beyond its time on the wire, smoothed.
-        self._sdk = PacketHandler(0)
+        self._sdk = _Requests()
+        self._begun = b""  # The start of an echo whose end is still to come.
+        self._written_s: dict[int, float] = {}  # id: by when it had its last write
         self._owed: defaultdict[int, dict[int, float]] = defaultdict(dict)  # id: {length: asked_s}
 
     def wire_time_s(self, byte_count: int) -> float:
@@ -122,8 +143,17 @@ class Bus:
     def write(self, servo: int, register: Register, value: int) -> None:
         """Write one register. Only reading it back shows that it took: acks are optional."""
         data, sent = list(register.encode(value)), OVERHEAD + 1 + register.size
-        asked_s = self._ask(sent, self._sdk.writeTxOnly, servo, register.address, len(data), data)
-        self._collect((servo,), 0, sent, asked_s, PATIENT_WAITS_S[0], counted=False)
+        self._order(servo, sent, self._sdk.writeTxOnly, servo, register.address, len(data), data)
+
+    def reset_turns(self, servo: int) -> None:
+        """Tell a servo to clear its count of turns. This may turn its torque off."""
+        self._order(servo, OVERHEAD, self._sdk.txPacket, [0, 0, servo, 2, _RESET_TURNS, 0])
+
+    def settle(self, *ids: int) -> None:
+        """Wait until these servos have acted on their last writes."""
+        due_s = max(self._written_s.get(servo, -math.inf) for servo in ids) + _WRITE_GAP_S
+        while (left_s := due_s - self.port.now()) > 0:
+            self._drain(left_s)
 
     def sync_write(self, register: Register, values: Mapping[int, int]) -> None:
         """Write one register of several servos, keyed by id. No servo answers."""
@@ -132,12 +162,39 @@ class Bus:
             for servo, value in values.items():
                 data += (servo, *register.encode(value))
             write, sent = self._sdk.syncWriteTxOnly, _REQUEST_OVERHEAD + len(data)
+            self.settle(*values)
             self._ask(sent, write, register.address, register.size, data, len(data))
+            self._written_s |= dict.fromkeys(values, self.port.now() + self.wire_time_s(sent))
 
     def anyone_there(self, wait_s: float) -> bool:
         """Ping all servos at once. Their replies may collide, so any byte counts."""
         self._ask(OVERHEAD, self._sdk.txPacket, [0, 0, BROADCAST_ID, 2, INST_PING, 0])
-        return bool(self.port.receive(wait_s))
+        deadline_s, received = self.port.now() + wait_s, b""
+        while (left_s := deadline_s - self.port.now()) > 0:
+            received = without_echoes(received + self.port.receive(left_s), self._sdk.recent)
+            if received and not self._begins_echo(received):
+                return True
+        return False
+
+    def _order(
+        self, servo: int, sent: int, send: Callable[..., object], *arguments: object
+    ) -> None:
+        """Send one servo a request that changes it, and wait for an ack that may not come."""
+        self.settle(servo)
+        asked_s = self._ask(sent, send, *arguments)
+        self._collect((servo,), 0, sent, asked_s, PATIENT_WAITS_S[0], counted=False)
+        self._written_s[servo] = self.port.now()
+
+    def _begins_echo(self, received: bytes) -> bool:
+        return any(request.startswith(received) for request in self._sdk.recent)
+
+    def _drain(self, wait_s: float) -> None:
+        """Drop what comes between requests."""
+        if more := self.port.receive(wait_s):
+            self._begun = without_echoes(self._begun + more, self._sdk.recent)
+            if self._begun and not self._begins_echo(self._begun):
+                self._begun = b""
+                self._note_late()
 
     def _fresh_length(self, ids: Sequence[int], count: int) -> int:
         """Choose a length for a read, at least `count`, that none of these servos still owes.
@@ -157,8 +214,7 @@ class Bus:
 
     def _ask(self, sent: int, send: Callable[..., object], *arguments: object) -> float:
         """Send a request of `sent` bytes through the SDK, and return the time just before."""
-        if self.port.receive(0.0):
-            self._note_late()
+        self._drain(0.0)
         self.counts.wire_bytes += sent
         asked_s = self.port.now()
         try:
@@ -176,7 +232,7 @@ class Bus:
         wait_s: float | None,
         counted: bool = True,
     ) -> dict[int, Reply]:
-        size, received = OVERHEAD + count, b""
+        size, received, self._begun = OVERHEAD + count, self._begun, b""
         wire_s = self.wire_time_s(sent + size * len(ids))
         if wait_s is None:
             wait_s = _MIN_WAIT_S + 2 * self.latency_s
@@ -185,6 +241,7 @@ class Bus:
         while True:
             left_s = deadline_s - self.port.now()
             received += self.port.receive(max(left_s, 0.0))
+            received = without_echoes(received, self._sdk.recent)
             # Servos answer in order, so once the last has spoken there is nothing to wait for.
             if left_s <= 0 or 0 <= received.find(last_header) <= len(received) - size:
                 break

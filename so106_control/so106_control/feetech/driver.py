@@ -1,7 +1,8 @@
 """The hardware back end's life cycle. Its only clock is the port's, which may be simulated.
 
 A fault freezes every goal. Once all servos answer with no alarm they are checked and set up
-again, any that lost torque hold where they now are, and the fault ends with a new epoch.
+again, any that lost torque hold where they now are, and the fault ends with a new epoch. After a
+runaway nothing is tried again until a person asks.
 """
 
 from __future__ import annotations
@@ -16,9 +17,13 @@ from so106_control.feetech import power, survey
 from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus, PortError
 from so106_control.feetech.calibration import Calibration
+from so106_control.feetech.dump import Dump
 from so106_control.feetech.goals import GoalMap
 from so106_control.feetech.health import SILENT_AFTER_S, Health
 from so106_control.feetech.readings import Reader, Reading
+from so106_control.feetech.runaway import RunawayError
+from so106_control.feetech.startup import TRIP_SLACK_TICKS, Startup
+from so106_control.feetech.supply import supply_for
 from so106_description.arrays import floats
 from so106_description.errors import So106Error
 from so106_description.figures import Figures
@@ -36,13 +41,12 @@ _TRIPS = _STRAINS | int(reg.Alarm.TEMPERATURE)
 _REPEAT_TICKS = 4
 _RETRY_S = 0.5
 _FAULT_SHOWN_S = 0.5  # `servo/info` keeps only its newest value, and no fault may go unseen.
-_TRIP_SLACK_TICKS = 32  # About the 20 % duty that an overloaded servo still gives.
 
 
 class Driver:
     """The servos as a back end. Making one checks the arm, then holds it where it is.
 
-    If a check fails it raises `So106Error`, and no servo has been given torque.
+    If a check fails it raises `So106Error`, and leaves no torque on a servo that was limp.
     Each cycle is `sense`, then `act`.
     """
 
@@ -64,7 +68,7 @@ class Driver:
         self._identified = figures.delay_s is not None or trusted  # Only a model file has one.
         self._gate = CommandGate()
         self._torque_on = True
-        self._fault = ""
+        self._fault = self._runaway = ""
         self._mended_s: float | None = None  # When the present fault's cause went.
         self._retry_s = self._sensed_s = self._acted_s = -math.inf
         self._readings: list[Reading | None] = [None] * len(self._ids)
@@ -110,9 +114,10 @@ class Driver:
             if cause := self._cause_of_fault(now_s):
                 self._enter_fault(cause, now_s)
             elif self._fault and state is not None:
+                mended_s = self._mended_s
                 self._mend(now_s)
                 # A mended arm was read afresh, and a new epoch needs a reading of its own.
-                return state if self._fault and self._mended_s != now_s else None
+                return state if self._fault and self._mended_s == mended_s else None
         except PortError as error:
             self._readings = [None] * len(self._ids)
             who = ", ".join(health.who for health in self.health)
@@ -135,11 +140,12 @@ class Driver:
 
     def set_torque(self, on: bool, now_s: float) -> None:
         """Go limp, or hold where the arm now is. Raises `So106Error` if that cannot be done."""
+        self._runaway = ""
         if not on:
             self._torque_on = False
             self._go_limp()
         elif self._fault or not self._torque_on:
-            # How a trip clears is not documented: try torque off, and then a new goal.
+            # Overload clears with torque off, and over-current with torque on.
             tripped = {h.name: self._ids[h.name] for h in self.health if h.alarms & _TRIPS}
             power.go_limp(self.bus, tripped)
             self._power_up(ignored_alarms=_STRAINS)
@@ -169,33 +175,29 @@ class Driver:
         if crossed := [health.who for health in self.health if health.past_seam]:
             raise So106Error(" | ".join(map(_across_seam, crossed)))
         dumps = self._checked(ignored_alarms)
-        capped = []
-        for (name, dump), servo in zip(dumps.items(), self._figures.servos, strict=True):
-            power.configure(self.bus, name, servo, dump)
-            capped += power.lift_acceleration_cap(self.bus, name, dump.id)
+        startup = Startup(self.bus, self._figures, dumps)
         dumps = self._checked(ignored_alarms)
-        self.notes += capped
         found = list(dumps.values())
         goal_map = GoalMap(self._figures, self._calibration, found)
         # Before torque, as the first one ever made is compiled.
         estimator = VelocityEstimator(floats(goal_map.info.resolution))
         self.limp = False
         try:
-            for (name, dump), reach in zip(dumps.items(), goal_map.max_offset_ticks, strict=True):
-                power.hold_here(self.bus, name, dump.id, reach + _TRIP_SLACK_TICKS)
-        except So106Error:
-            limp = {name: d.id for name, d in dumps.items() if d[reg.TORQUE_ENABLE] != 1}
-            with contextlib.suppress(So106Error):
-                power.go_limp(self.bus, limp)
+            startup.engage(dumps)
+        except RunawayError as error:
+            self._fault = self._runaway = str(error)
+            self._mended_s = None
             raise
+        self.notes += startup.notes
         self._map, self._estimator = goal_map, estimator
         self._reader = Reader(self.bus, found, [dump.tick for dump in found])
         self._limits = [power.torque_limit(dump) for dump in found]
         self._ticks = floats([dump.tick for dump in found])
         self._readings = [None] * len(found)
-        self.health = [Health(name, dump, self.bus.port.now()) for name, dump in dumps.items()]
+        supply, now_s = supply_for(found), self.bus.port.now()
+        self.health = [Health(name, dump, now_s, supply) for name, dump in dumps.items()]
 
-    def _checked(self, ignored_alarms: int) -> dict[str, survey.Dump]:
+    def _checked(self, ignored_alarms: int) -> dict[str, Dump]:
         dumps, findings = survey.examine(self.bus, self._figures, self._ids, ignored_alarms)
         findings += survey.calibration_findings(self._calibration, dumps)
         survey.refuse_if_fatal(findings)
@@ -237,7 +239,7 @@ class Driver:
             if reading is None:
                 continue
             if reading.powered and not 0 <= reading.tick <= reg.LAST_TICK:
-                # Its own loop would now drive it a full turn.
+                # Not every firmware is known to count the turn, and a goal may send it round.
                 self.bus.sync_write(reg.TORQUE_ENABLE, {self._ids[health.name]: 0})
                 self._readings[i] = None
                 causes.append(_across_seam(health.who))
@@ -265,7 +267,9 @@ class Driver:
             self._freeze(now_s)
 
     def _mend(self, now_s: float) -> None:
-        if self._mended_s is not None:
+        if self._runaway:
+            self._fault = self._runaway
+        elif self._mended_s is not None:
             if now_s - self._mended_s >= _FAULT_SHOWN_S:
                 self._fault, self._mended_s = "", None
                 self._gate.new_epoch(now_s)
@@ -281,7 +285,7 @@ class Driver:
             except So106Error as error:
                 self._fault = str(error)
                 return
-            self._mended_s = now_s
+            self._mended_s = self.bus.port.now()
             if restarted:  # It was silent while it restarted: now we know why.
                 self._fault = _brown_out(restarted)
 
@@ -305,8 +309,8 @@ class Driver:
         """Keep a tripped servo's goal near its joint, so it cannot snap back when the trip ends."""
         goals = {}
         for servo, health, r in zip(self._ids.values(), self.health, self._readings, strict=True):
-            if r and r.powered and health.cut_out and abs(r.goal - r.tick) > _TRIP_SLACK_TICKS:
-                goals[servo] = r.tick + int(math.copysign(_TRIP_SLACK_TICKS, r.goal - r.tick))
+            if r and r.powered and health.cut_out and abs(r.goal - r.tick) > TRIP_SLACK_TICKS:
+                goals[servo] = r.tick + int(math.copysign(TRIP_SLACK_TICKS, r.goal - r.tick))
         self.bus.sync_write(reg.GOAL, goals)
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from so106_control.feetech import registers as reg
 from so106_control.feetech.calibration import SEAM_MARGIN_TICKS, Calibration
-from so106_control.feetech.survey import Dump
+from so106_control.feetech.dump import Dump
+from so106_control.feetech.power import torque_limit
 from so106_description.arrays import Array, floats
 from so106_description.errors import So106Error
-from so106_description.figures import TICK_RAD, Figures, Servo, load_figures
+from so106_description.figures import TICK_RAD, Figures, Servo, ServoModel, load_figures
 from so106_description.interface.backend import BUS_RATE_HZ, BackendInfo, ServoCommand, servo_info
 from so106_description.interface.encoder import (
     MAX_DUTY,
@@ -25,21 +26,22 @@ from so106_description.interface.encoder import (
 _DELAY_S = 0.001 + SERVO_DELAY_S + 0.5 / BUS_RATE_HZ
 # A grip may last for ever, so its current stays this far under the servo's over-current trip.
 _GRIP_SHARE = 0.85
-_TORQUE_PER_AMP = 1.0  # N·m/A: the least of the published figures for the 12 V servos.
+# N·m/A: the least of the published figures, for the 12 V servos and for the 7.4 V one.
+_TORQUE_PER_AMP, _TORQUE_PER_AMP_7V4 = 1.0, 0.78
 
 
 def _as_found(figures: Figures, calibration: Calibration, dumps: Sequence[Dump]) -> Figures:
-    """The arm with its real P registers, and its gripper's real servo and travel."""
+    """The arm with its real servos on their real supply, and its gripper's real travel."""
 
-    def real(servo: Servo, dump: Dump) -> Servo:
-        name = dump.model_name(figures)
-        model = servo.model if name == servo.model.name else figures.servo_models[name]
-        return replace(servo, id=dump.id, model=model, p=dump[reg.P_GAIN])
+    def real(index: int, servo: Servo) -> ServoModel:
+        if figures.delay_s is not None and index < len(figures.joints):  # It has been measured.
+            return servo.model
+        found = dumps[index].model or servo.model
+        model = servo.model if found.name == servo.model.name else found
+        return model.at_volts(dumps[index].volts)
 
-    servos = [real(servo, dump) for servo, dump in zip(figures.servos, dumps, strict=True)]
-    joints = tuple(replace(j, servo=s) for j, s in zip(figures.joints, servos, strict=False))
-    jaws = figures.jaws and replace(figures.jaws, servo=servos[-1])
-    return calibration.applied_to(replace(figures, joints=joints, jaws=jaws))
+    models = [real(*entry) for entry in enumerate(figures.servos)]
+    return calibration.applied_to(figures.with_servo_models(models))
 
 
 class GoalMap:
@@ -55,14 +57,14 @@ class GoalMap:
         self._zero = floats([joint.zero for joint in joints])
         self._per_tick = floats([joint.direction * TICK_RAD for joint in joints]) / figures.gearing
 
-        share = floats([dump[reg.TORQUE_LIMIT] / 1000 / MAX_DUTY for dump in dumps])
+        share = floats([torque_limit(dump) / 1000 / MAX_DUTY for dump in dumps])
         self._max_offset = max_goal_offset(nominal) * share
-        self.max_offset_ticks = self._max_offset / np.abs(self._per_tick)
         max_effort = np.minimum(floats(info.max_effort), self._max_offset * self.stiffness)
         self._grip_offset = None
         if figures.jaws:
             amps = _GRIP_SHARE * dumps[-1][reg.PROTECTION_CURRENT] * reg.CURRENT_STEP_A
-            max_grip_n = min(info.max_effort[-1], amps * _TORQUE_PER_AMP * figures.gearing[-1])
+            per_amp = _TORQUE_PER_AMP_7V4 if dumps[-1].low_voltage else _TORQUE_PER_AMP
+            max_grip_n = min(info.max_effort[-1], amps * per_amp * figures.gearing[-1])
             nominal_stiffness = nominal.servos[-1].stiffness * nominal.gearing[-1] ** 2
             stiffest = max(nominal_stiffness, self.stiffness[-1])
             self._grip_offset = min(max_grip_n / stiffest, self._max_offset[-1])

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import deque
 
 from so106_control.feetech import registers as reg
+from so106_control.feetech.dump import Dump, label
 from so106_control.feetech.readings import Reading, Vitals
-from so106_control.feetech.survey import Dump, label
+from so106_control.feetech.supply import Supply, over_voltage, supply_for
 from so106_description.figures import GRIPPER
 
 # Both must pass, so that a host which was merely paused does not blame the servos.
 SILENT_AFTER_S = 0.25
-_SILENT_AFTER_CYCLES = 4
+SILENT_AFTER_CYCLES = 4
 _VOLTAGE_ALARM_CYCLES = 5  # Braking lifts the supply for a moment.
 _WARM_MARGIN_C = 15  # Below the servo's own cut-out.
 _HOT_MARGIN_C = 7
-_LOW_SUPPLY_V = 10.5
 _HIGH_SUPPLY_MARGIN_V = 0.5
 _STRAIN_SHARE = 0.95  # Of the duty cap.
 _STRAIN_AFTER_S = 0.5
@@ -26,7 +26,7 @@ _VOLTAGE = int(reg.Alarm.VOLTAGE)
 class Health:
     """One servo's condition."""
 
-    def __init__(self, name: str, dump: Dump, now_s: float) -> None:
+    def __init__(self, name: str, dump: Dump, now_s: float, supply: Supply | None = None) -> None:
         self.name = name
         self.who = label(name, dump.id)
         self.vitals = Vitals(0.0, dump.volts, dump[reg.TEMPERATURE])
@@ -35,7 +35,7 @@ class Health:
         self.strained = False  # It has been at its duty cap for a while.
         self.past_seam = False  # It was seen to cross its encoder's seam, and is not back.
         self._followed = True
-        self._dump = dump
+        self._dump, self._supply = dump, supply or supply_for([dump])
         self._seen_s = now_s
         self._missed = 0
         self._voltage_alarms = 0
@@ -75,7 +75,7 @@ class Health:
         return bool(self.alarms & self._dump[reg.UNLOAD_MASK]) and not blind
 
     def silent(self, now_s: float) -> bool:
-        return self._missed >= _SILENT_AFTER_CYCLES and now_s - self._seen_s > SILENT_AFTER_S
+        return self._missed >= SILENT_AFTER_CYCLES and now_s - self._seen_s > SILENT_AFTER_S
 
     def trip(self) -> str:
         """The servo's own alarms, with the cure. Empty if it has none."""
@@ -83,6 +83,8 @@ class Health:
             return ""
         cause, cure = reg.describe_alarms(self.alarms)
         _, volts, temperature = self.vitals
+        if over := over_voltage(self.who, self._dump, volts, self._supply):
+            return over
         return f"{self.who} reports {cause}, at {volts:.1f} V and {temperature} °C: {cure}"
 
     def warnings(self) -> dict[str, str]:
@@ -94,10 +96,10 @@ class Health:
             found["hot" if self.hot else "warm"] = (
                 f"{self.who} is at {temperature} °C and cuts out at {cut_out} °C: park the arm"
             )
-        if volts < _LOW_SUPPLY_V:
+        if volts < self._supply.low_v:
             found["low"] = f"{self.who} has {volts:.1f} V and may brown out: check the supply"
-        elif volts > max_volts - _HIGH_SUPPLY_MARGIN_V:
-            found["high"] = f"{self.who} has {volts:.1f} V, near its limit: use a 12 V supply"
+        elif max_volts - _HIGH_SUPPLY_MARGIN_V < volts <= max_volts:  # Beyond, it is a fault.
+            found["high"] = f"{self.who} has {volts:.1f} V, near its limit: {self._supply.advice}"
         if self.strained and self.name != GRIPPER:  # A grip is a stall, and has its own cap.
             found["strain"] = f"{self.who} is pushing as hard as it may: unblock or unload it"
         return found

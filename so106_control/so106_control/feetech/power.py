@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
-from so106_control.feetech.survey import Dump, Finding, label, read_dump
+from so106_control.feetech.dump import Dump, label
+from so106_control.feetech.survey import Finding
 from so106_description.errors import So106Error
 from so106_description.figures import TICK_RAD, Servo
 from so106_description.interface.encoder import MAX_DUTY
@@ -14,7 +15,6 @@ from so106_description.interface.encoder import MAX_DUTY
 _TRIES = 5
 _USUAL_THRESHOLD = 80  # % duty: the overload threshold that MAX_DUTY stays under.
 _FULL_SPEED_TICKS_S = 6000  # More than either servo reaches.
-_SAG_TICKS = 80  # 7°: more than a stretched arm sags at LeRobot's gains.
 
 
 def torque_limit(dump: Dump) -> int:
@@ -37,6 +37,9 @@ def session_settings(servo: Servo, dump: Dump) -> dict[reg.Register, int]:
         reg.P_GAIN: servo.p,
         reg.D_GAIN: servo.d,
         reg.I_GAIN: 0,
+        reg.START_FORCE: servo.start_force,
+        reg.DEAD_ZONE: servo.dead_zone,
+        reg.REVERSE_DEAD_ZONE: servo.dead_zone,
         reg.RETURN_DELAY: 0,
         reg.PHASE: phase & ~reg.PHASE_MULTI_TURN,
         reg.MAX_POSITION: dump.limits[1],  # 0 would mean multi-turn.
@@ -47,17 +50,15 @@ def session_settings(servo: Servo, dump: Dump) -> dict[reg.Register, int]:
     }
 
 
+def changes(servo: Servo, dump: Dump) -> dict[reg.Register, int]:
+    """The `session_settings` that it lacks. A change of mode may reset any of the others."""
+    settings = session_settings(servo, dump).items()
+    return {r: value for r, value in settings if dump[r] != value or dump[reg.MODE] != 0}
+
+
 def configure(bus: Bus, name: str, servo: Servo, dump: Dump) -> None:
-    """Apply `session_settings`, for this power cycle only."""
-    changes = {r: value for r, value in session_settings(servo, dump).items() if dump[r] != value}
-    if dump[reg.MODE] != 0:  # Its goal is stale, and position mode would act on it.
-        set_register(bus, name, dump.id, reg.TORQUE_ENABLE, 0)
-    elif changes and dump[reg.TORQUE_ENABLE] == 1 and abs(dump[reg.GOAL] - dump.tick) > _SAG_TICKS:
-        # Only the old speed, gain or torque limit may be keeping it from that goal. Torque goes
-        # off for a moment, as the servo's inner target would be slow to come back.
-        set_register(bus, name, dump.id, reg.TORQUE_ENABLE, 0)
-        hold_here(bus, name, dump.id, 0)
-    for register, value in changes.items():
+    """Apply `session_settings`, for this power cycle only. It must be limp, or near its goal."""
+    for register, value in changes(servo, dump).items():
         set_register(bus, name, dump.id, register, value)
 
 
@@ -65,8 +66,12 @@ def lift_acceleration_cap(bus: Bus, name: str, servo: int) -> list[Finding]:
     """Call after `configure`, whose lock keeps it from being stored.
 
     A new servo's cap is under the arm's own limit. One that keeps its cap lags, but is safe.
+    A cap that reads 0 may still be in force, so nothing here is ever skipped.
     """
-    if (cap := _offer(bus, name, servo, reg.ACCELERATION_CAP, 0)) == 0:
+    cap = offer_register(bus, name, servo, reg.ACCELERATION_CAP, 0)
+    for acceleration in (1, 0):  # Only a change shows that the write arrived.
+        set_register(bus, name, servo, reg.ACCELERATION, acceleration)
+    if cap == 0:
         return []
     cause = f"{label(name, servo)} keeps its acceleration cap of {100 * cap * TICK_RAD:.1f} rad/s²"
     return [Finding(cause, "if it lags in fast moves, lower speed_scale", fatal=False)]
@@ -74,23 +79,27 @@ def lift_acceleration_cap(bus: Bus, name: str, servo: int) -> list[Finding]:
 
 def set_register(bus: Bus, name: str, servo: int, register: reg.Register, value: int) -> None:
     """Write a register until it reads back right."""
-    if (found := _offer(bus, name, servo, register, value)) != value:
+    if (found := offer_register(bus, name, servo, register, value)) != value:
         raise So106Error(
             f"{label(name, servo)} keeps {register.name} = {found} when told {value}: "
             "check that no two servos share this id"
         )
 
 
-def _offer(bus: Bus, name: str, servo: int, register: reg.Register, value: int) -> int:
+def offer_register(bus: Bus, name: str, servo: int, register: reg.Register, value: int) -> int:
     """Write a register a few times at most, and return what it then holds."""
     for _ in range(_TRIES):
         bus.write(servo, register, value)
-        reply = bus.read_patiently(servo, register.address, register.size)
-        if reply is None:
-            raise silent_error(name, servo)
-        if (found := register.decode(reply.data, register.address)) == value:
+        if (found := read_register(bus, name, servo, register)) == value:
             break
     return found
+
+
+def read_register(bus: Bus, name: str, servo: int, register: reg.Register) -> int:
+    reply = bus.read_patiently(servo, register.address, register.size)
+    if reply is None:
+        raise silent_error(name, servo)
+    return register.decode(reply.data, register.address)
 
 
 def store(bus: Bus, name: str, servo: int, values: Mapping[reg.Register, int]) -> None:
@@ -101,21 +110,6 @@ def store(bus: Bus, name: str, servo: int, values: Mapping[reg.Register, int]) -
             set_register(bus, name, servo, register, value)
     finally:
         set_register(bus, name, servo, reg.LOCK, 1)
-
-
-def hold_here(bus: Bus, name: str, servo: int, keep_within_ticks: float) -> None:
-    """Turn torque on, with the goal first set to the position.
-
-    A servo that is already holding a goal this near keeps it: that offset is what bears its load.
-    """
-    dump = read_dump(bus, servo)
-    if dump is None:
-        raise silent_error(name, servo)
-    holding = dump[reg.TORQUE_ENABLE] == 1 and not dump.error & reg.ANY_ALARM
-    if not holding or abs(dump[reg.GOAL] - dump.tick) > keep_within_ticks:
-        low, high = dump.limits
-        set_register(bus, name, servo, reg.GOAL, min(max(dump.tick, low), high))
-        set_register(bus, name, servo, reg.TORQUE_ENABLE, 1)
 
 
 def go_limp(bus: Bus, ids: Mapping[str, int]) -> None:

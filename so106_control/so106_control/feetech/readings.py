@@ -8,7 +8,7 @@ from typing import NamedTuple
 from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration import follow
-from so106_control.feetech.survey import Dump
+from so106_control.feetech.dump import Dump
 from so106_description.figures import TICK_RAD
 
 # A goal turns torque on, so every cycle first reads from TORQUE_ENABLE up to the position: a
@@ -40,8 +40,10 @@ class Reading(NamedTuple):
 class Reader:
     """Reads the servos of `dumps`, following each one's position on from its entry in `ticks`."""
 
-    def __init__(self, bus: Bus, dumps: Sequence[Dump], ticks: Sequence[int]) -> None:
-        self._bus = bus
+    def __init__(
+        self, bus: Bus, dumps: Sequence[Dump], ticks: Sequence[int], vitals_every: int = _SLOW_EVERY
+    ) -> None:
+        self._bus, self._vitals_every = bus, vitals_every
         self._ids = [dump.id for dump in dumps]
         self._groups: dict[int, list[int]] = {}
         for dump in sorted(dumps, key=lambda dump: dump.id):
@@ -52,7 +54,7 @@ class Reader:
 
     def read(self) -> list[Reading | None]:
         """One entry for each joint: None where no believable reply came in this cycle."""
-        slow = self._cycle % _SLOW_EVERY == 0
+        slow = self._cycle % self._vitals_every == 0
         self._cycle += 1
         count = (reg.TEMPERATURE if slow else reg.POSITION).end - _START
         replies = {}

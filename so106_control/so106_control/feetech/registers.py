@@ -52,6 +52,9 @@ UNLOAD_MASK = Register("unload mask", 19)  # The alarms that cut the output.
 P_GAIN = Register("P", 21)
 D_GAIN = Register("D", 22)
 I_GAIN = Register("I", 23)
+START_FORCE = Register("start force", 24)  # 0.1 % duty, added to any output
+DEAD_ZONE = Register("dead zone", 26)  # ticks
+REVERSE_DEAD_ZONE = Register("reverse dead zone", 27)
 PROTECTION_CURRENT = Register("protection current", 28, 2)  # CURRENT_STEP_A
 ANGULAR_RESOLUTION = Register("angular resolution", 30)
 HOMING_OFFSET = Register("homing offset", 31, 2, 11)  # position = (encoder − offset) mod 4096
@@ -74,6 +77,7 @@ VOLTAGE = Register("voltage", 62)  # 0.1 V
 TEMPERATURE = Register("temperature", 63)  # °C
 
 # Set at the factory. The manual calls it read-only, but LeRobot and the arm's maker write it.
+# A new value reads back at once, but acts only when ACCELERATION is next written.
 ACCELERATION_CAP = Register("acceleration cap", 85)  # 100 ticks/s²; 0: none
 
 BAUD_RATES = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_400)
@@ -81,10 +85,13 @@ MAX_ID = 253
 LAST_TICK = 4095
 MAX_OFFSET = 2047
 CURRENT_STEP_A = 0.0065
+DUTY_PER_P = 1 / 4000  # For each tick of error.
 
+PHASE_REVERSED_DRIVE = 0x01
 PHASE_FINE_SPEED = 0x04  # Speeds count in ticks/s, not in fifties.
 PHASE_ZERO_IS_FULL_SPEED = 0x08
-PHASE_MULTI_TURN = 0x10
+PHASE_MULTI_TURN = 0x10  # The position shows the turns that the loop has counted.
+PHASE_REVERSED_FEEDBACK = 0x80
 
 
 class Alarm(IntFlag):
@@ -99,9 +106,9 @@ class Alarm(IntFlag):
 
 _RESET = "then support the arm and turn its torque, or its power, off and on"
 _ALARMS = {
-    Alarm.VOLTAGE: ("a voltage error", "check the 12 V supply and its cable"),
+    Alarm.VOLTAGE: ("a voltage error", "check the supply and its cable"),
     Alarm.ANGLE_SENSOR: ("an angle sensor error", "replace the servo if it persists"),
-    Alarm.TEMPERATURE: ("overheating", f"let it cool, {_RESET}"),
+    Alarm.TEMPERATURE: ("overheating", "let it cool"),
     Alarm.CURRENT: ("over-current", f"take the load off, {_RESET}"),
     Alarm.OVERLOAD: ("overload", f"take the load off, {_RESET}"),
 }

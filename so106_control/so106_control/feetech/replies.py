@@ -7,7 +7,7 @@ shows any damage, a checksum is therefore not enough: see `_stands_alone`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from so106_control.feetech.registers import MAX_ID
@@ -28,6 +28,13 @@ class Burst(NamedTuple):
     packets: list[Packet]  # Answers to this request, in their order of arrival.
     late: int  # Sound packets that answer another request.
     damaged: bool  # Some bytes belong to no sound packet.
+
+
+def without_echoes(received: bytes, requests: Iterable[bytes]) -> bytes:
+    """Drop the requests that an adapter has handed back. They are framed just like replies."""
+    for request in requests:
+        received = received.replace(request, b"")
+    return received
 
 
 def parse_replies(received: bytes, ids: Sequence[int], count: int) -> Burst:

@@ -8,50 +8,15 @@ from dataclasses import dataclass, replace
 from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import PATIENT_WAITS_S, Bus, PortError
 from so106_control.feetech.calibration import Calibration, JointCalibration
+from so106_control.feetech.dump import Dump, known_models, label, model_title, read_dump
+from so106_control.feetech.supply import Supply, over_voltage, supply_for
 from so106_description.errors import So106Error
-from so106_description.figures import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures, load_figures
+from so106_description.figures import GRIPPER, TICK_RAD, Figures, load_figures
 
-MIN_SUPPLY_V = 9.0  # These are 12 V servos, and their stiffness falls with the supply.
+EDGE_TICKS = 16  # Nearer the seam than this, a nudge starts a full turn.
 _COOL_MARGIN_C = 3
-_EDGE_TICKS = 16  # Nearer the seam than this, a nudge starts a full turn.
 _RANGE_SLACK_TICKS = 170  # 15°
 _CLAMP_SLACK_TICKS = 34  # 3°: a servo clamps goals to its stored limits, and so jumps to them.
-_FIRST_LIVE = reg.TORQUE_ENABLE.address
-
-
-@dataclass(frozen=True)
-class Dump:
-    """One servo's registers at one time. Index it with a `Register`."""
-
-    id: int
-    error: int
-    table: bytes
-
-    def __getitem__(self, register: reg.Register) -> int:
-        return register.decode(self.table)
-
-    @property
-    def firmware(self) -> str:
-        return f"{self[reg.FIRMWARE_MAJOR]}.{self[reg.FIRMWARE_MINOR]}"
-
-    @property
-    def volts(self) -> float:
-        return self[reg.VOLTAGE] / 10
-
-    @property
-    def tick(self) -> int:
-        """The position within one turn. Some servos count on past 4095."""
-        return self[reg.POSITION] % TICKS_PER_TURN
-
-    @property
-    def limits(self) -> tuple[int, int]:
-        """The ticks to which the servo clamps its goal."""
-        return self[reg.MIN_POSITION], self[reg.MAX_POSITION] or reg.LAST_TICK
-
-    def model_name(self, figures: Figures) -> str:
-        """The key in `figures.servo_models`, or the bare number of a model that is not there."""
-        names = {model.model_number: name for name, model in figures.servo_models.items()}
-        return names.get(self[reg.MODEL], f"model {self[reg.MODEL]}")
 
 
 @dataclass(frozen=True)
@@ -64,18 +29,6 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.cure}" if self.cure else self.cause
-
-
-def label(name: str, servo: int) -> str:
-    return f"{name} (id {servo})"
-
-
-def read_dump(bus: Bus, servo: int) -> Dump | None:
-    stored = bus.read_patiently(servo, 0, _FIRST_LIVE)
-    live = stored and bus.read_patiently(servo, _FIRST_LIVE, reg.TEMPERATURE.end - _FIRST_LIVE)
-    if not stored or not live:
-        return None
-    return Dump(servo, live.error, stored.data[:_FIRST_LIVE] + live.data)
 
 
 def read_dumps(bus: Bus, ids: Mapping[str, int]) -> dict[str, Dump]:
@@ -119,12 +72,12 @@ def examine(
     if absent := {name: servo for name, servo in ids.items() if name not in dumps}:
         baud = find_baud(bus, list(absent.values()))
         findings.append(_absence(absent, len(absent) == len(ids), baud, bus.port.name))
+    supply = supply_for(dumps.values())
     for name, dump in dumps.items():
         if _too_hot(dump):  # Lone bad samples occur.
             dump = read_dump(bus, dump.id) or dump
-        findings += _servo_findings(
-            name, replace(dump, error=dump.error & ~ignored_alarms), figures
-        )
+        findings += _servo_findings(name, replace(dump, error=dump.error & ~ignored_alarms), supply)
+    findings += _build_findings(figures, dumps, supply)
     if GRIPPER not in ids and dumps:
         spare = load_figures().servos[-1].id
         if spare not in ids.values() and bus.read(spare, 0, 1, PATIENT_WAITS_S[0]):
@@ -150,7 +103,7 @@ def _absence(absent: Mapping[str, int], all_of_them: bool, baud: int | None, por
             "connect each such servo alone and run `so106 setup-servo` to set its baud rate",
         )
     if all_of_them:
-        return Finding(cause, "check the 12 V supply, the first servo cable and the adapter's mode")
+        return Finding(cause, "check the supply, the first servo cable and the adapter's mode")
     cure = "check the cable that leads to it; a new servo needs `so106 setup-servo`"
     if list(absent) == [GRIPPER]:
         cure += "; with no gripper, pass --tool none"
@@ -161,27 +114,60 @@ def _too_hot(dump: Dump) -> bool:
     return dump[reg.TEMPERATURE] > dump[reg.MAX_TEMPERATURE] - _COOL_MARGIN_C
 
 
-def model_finding(name: str, dump: Dump, figures: Figures) -> Finding | None:
-    """Check that the servo is of its joint's model. Grippers are built with either."""
-    model, wanted = dump.model_name(figures), figures.servos[figures.names.index(name)].model.name
-    if model == wanted or (name == GRIPPER and model in figures.servo_models):
-        return None
-    cause = f"id {dump.id} is {model.upper()}, but {name} takes {wanted.upper()}"
-    return Finding(cause, "check that each servo has its joint's id")
+def unknown_model(dump: Dump) -> str:
+    """Say so if there are no figures for this servo."""
+    known = ", ".join(map(model_title, known_models()))
+    return "" if dump.model else f"id {dump.id} is model {dump.title}, which is none of {known}"
 
 
-def _servo_findings(name: str, dump: Dump, figures: Figures) -> Iterator[Finding]:
-    if wrong_model := model_finding(name, dump, figures):
-        yield wrong_model
+def _build_findings(
+    figures: Figures, dumps: Mapping[str, Dump], supply: Supply
+) -> Iterator[Finding]:
+    """Say how the arm differs from the usual one. Grippers are built with any servo."""
+    odd = [
+        f"{label(joint.name, dump.id)} is {dump.title}, not {model_title(joint.servo.model)}"
+        for joint in figures.joints
+        if (dump := dumps.get(joint.name))
+        and dump.model
+        and dump.model.name != joint.servo.model.name
+    ]
+    if odd and figures.delay_s is not None:
+        cause = f"the model file was measured on other servos ({'; '.join(odd)})"
+        yield Finding(cause, "leave out --model, and run `so106 identify` on this arm")
+    elif odd and len({dump[reg.MODEL] for name, dump in dumps.items() if name != GRIPPER}) > 1:
+        cure = "unless the arm is built so, check that each servo has its joint's id"
+        yield Finding("; ".join(odd), cure, fatal=False)
+    low = {name: dump for name, dump in dumps.items() if dump.low_voltage}
+    if (dump := next(iter(low.values()), None)) and dump.volts <= dump[reg.MAX_VOLTAGE] / 10:
+        who = "every servo" if len(low) == len(figures.names) else ", ".join(low)
+        cure = f"never give this arm more than {dump[reg.MAX_VOLTAGE] / 10:.1f} V"
+        if (share := dump.volts / supply.volts) < 0.9:
+            cure = f"it has {share:.0%} of its torque; for all of it, {supply.advice}, but {cure}"
+        yield Finding(f"{who} is model {dump.title}, on {dump.volts:.1f} V", cure, fatal=False)
+
+
+def _servo_findings(name: str, dump: Dump, supply: Supply) -> Iterator[Finding]:
+    if unknown := unknown_model(dump):
+        yield Finding(unknown, f"fit one of those to {name}")
         return
     who, temperature = label(name, dump.id), dump[reg.TEMPERATURE]
-    if dump.error & reg.ANY_ALARM:
-        cause, cure = reg.describe_alarms(dump.error)
+    alarms = dump.error & reg.ANY_ALARM
+    if alarms & reg.Alarm.CURRENT and not dump[reg.TORQUE_ENABLE]:  # Only torque on clears it.
+        alarms ^= reg.Alarm.CURRENT
+        yield Finding(f"{who} has cut out on over-current", "take the load off", fatal=False)
+    if over := over_voltage(who, dump, dump.volts, supply):
+        yield Finding(over)
+    elif alarms:
+        cause, cure = reg.describe_alarms(alarms)
+        cure += f"; {supply.advice}" if alarms & reg.Alarm.VOLTAGE else ""
         yield Finding(f"{who} reports {cause}, at {dump.volts:.1f} V and {temperature} °C", cure)
     elif _too_hot(dump):
         yield Finding(f"{who} is at {temperature} °C, about to cut out", "let it cool")
-    elif dump.volts < MIN_SUPPLY_V:
-        yield Finding(f"{who} has only {dump.volts:.1f} V", "use a 12 V supply")
+    elif dump.volts < supply.min_v:
+        yield Finding(f"{who}, model {dump.title}, has only {dump.volts:.1f} V", supply.advice)
+    if dump.seems_reversed:
+        cause = f"{who} has phase {dump[reg.PHASE]}, which may reverse its loop"
+        yield Finding(cause, "a new servo has 12 in register 18", fatal=False)
     if dump[reg.ANGULAR_RESOLUTION] != 1:
         cause = f"{who} has angular resolution {dump[reg.ANGULAR_RESOLUTION]}"
         yield Finding(cause, "set register 30 to 1 with Feetech's tool")
@@ -217,7 +203,7 @@ def _place_finding(joint: JointCalibration, dump: Dump) -> Finding | None:
         cause = f"{who} is holding at tick {dump[reg.POSITION]}, beyond one turn"
         return Finding(cause, "support the arm, and switch it off and on")
     cure = "turn it by hand toward the middle of its range"
-    if not _EDGE_TICKS <= tick <= reg.LAST_TICK - _EDGE_TICKS:
+    if not EDGE_TICKS <= tick <= reg.LAST_TICK - EDGE_TICKS:
         return Finding(f"{who} is at or past its encoder's seam (tick {dump.tick})", cure)
     swept = (joint.range_min, joint.range_max)
     widen = "widen registers 9 and 11 with Feetech's tool"

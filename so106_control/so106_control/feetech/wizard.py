@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Protocol
 
-from so106_control.feetech import power, survey
+from so106_control.feetech import power, survey, turns
 from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration import (
@@ -20,6 +20,7 @@ from so106_control.feetech.calibration import (
     ticks_lost_to_seam,
 )
 from so106_control.feetech.calibration_file import MIN_SPAN_TICKS
+from so106_control.feetech.dump import read_dump
 from so106_control.feetech.readings import Reader
 from so106_description.errors import So106Error
 from so106_description.figures import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
@@ -77,6 +78,7 @@ class Wizard:
         self._review(measured)
         for joint in joints:
             self._store_if_needed(joint)
+        self._clear_turns()
         return Calibration(joints, confirmed=True)
 
     def _go_limp(self) -> None:
@@ -86,7 +88,7 @@ class Wizard:
         for (name, dump), servo in zip(self._dumps.items(), self._figures.servos, strict=True):
             if dump[reg.MODE] != 0:  # Its position register would mean something else.
                 power.configure(self._bus, name, servo, dump)
-        dumps = [survey.read_dump(self._bus, dump.id) or dump for dump in self._dumps.values()]
+        dumps = [read_dump(self._bus, dump.id) or dump for dump in self._dumps.values()]
         self._ticks = {name: dump.tick for name, dump in zip(self._ids, dumps, strict=True)}
         self._reader = Reader(self._bus, dumps, list(self._ticks.values()))
         self._seen_s = dict.fromkeys(self._ids, self._bus.port.now())
@@ -214,6 +216,14 @@ class Wizard:
         self._person.tell("\nStep 3 of 3: check. Move the arm, and compare it with the readings.")
         if not self._agrees("Are they right? Save?", table):
             raise So106Error("nothing was saved: run `so106 calibrate` again")
+
+    def _clear_turns(self) -> None:
+        """A sweep across the seam leaves a count, which would spin the joint under any software."""
+        for name, dump in self._dumps.items():
+            try:
+                turns.clear_turns(self._bus, name, dump)
+            except So106Error as error:  # The calibration is still good.
+                self._person.tell(str(error))
 
     def _store_if_needed(self, joint: JointCalibration) -> None:
         if joint.homing_offset != self._dumps[joint.name][reg.HOMING_OFFSET]:

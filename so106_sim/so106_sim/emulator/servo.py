@@ -239,6 +239,7 @@ class EmulatedServo:
         reg.put(table, "homing_offset", (offset + 2048) % TICKS_PER_TURN - 2048)
         address = reg.REGISTERS["homing_offset"].address
         self._write(address, bytes(table[address : address + 2]), now_s)
+        self.turns = 0
 
     def _clear_trips(self) -> None:
         self._trips, self._over_current_s = 0, 0.0

@@ -14,10 +14,12 @@ from so106_control.feetech.bus import Bus, BusCounts, PortError
 from so106_control.feetech.calibration import Calibration, usual_ids
 from so106_control.feetech.calibration_file import calibration_path, load_calibration
 from so106_control.feetech.commands.options import add_port, add_tool, same_arm
+from so106_control.feetech.dump import Dump
 from so106_control.feetech.health import Health
 from so106_control.feetech.port import SerialPort, choose_port, usb_ports
 from so106_control.feetech.readings import Reader
-from so106_control.feetech.survey import Dump, Finding
+from so106_control.feetech.supply import supply_for
+from so106_control.feetech.survey import Finding
 from so106_description.errors import So106Error
 from so106_description.figures import GRIPPER, Figures, load_figures
 from so106_description.interface.backend import BUS_RATE_HZ
@@ -70,7 +72,7 @@ def _find_arm(ids: Mapping[str, int]) -> str:
                 failures.append(f"no servo answers on {name}")
             except PortError as error:
                 failures.append(str(error))
-    raise So106Error(f"{' | '.join(failures)}: check the 12 V supply, and pass --port for more")
+    raise So106Error(f"{' | '.join(failures)}: check the supply, and pass --port for more")
 
 
 def inspect(
@@ -90,13 +92,12 @@ def inspect(
             )
             findings.append(Finding(cause, "run `so106 calibrate`", fatal=False))
 
-    lines = [
-        "",
-        f"{'joint':14} id  model    firmware  volts  °C  torque    P/D/I  offset  tick  position",
-    ]
+    width = max([8, *(len(dump.title) + 1 for dump in dumps.values())])
+    columns = "firmware  volts  °C  torque    P/D/I  offset  tick  position"
+    lines = ["", f"{'joint':14} id  {'model':{width}} {columns}"]
     for i, (name, servo) in enumerate(ids.items()):
         dump = dumps.get(name)
-        row = _row(dump, figures) if dump else "no answer"
+        row = _row(dump, width) if dump else "no answer"
         if dump and calibration:
             angle = calibration.joints[i].angle(calibration.joints[i].nearest(dump.tick))
             opening_mm = 1000 * angle / calibration.applied_to(figures).gearing[i]
@@ -111,10 +112,10 @@ def inspect(
     return lines, findings
 
 
-def _row(dump: Dump, figures: Figures) -> str:
+def _row(dump: Dump, width: int) -> str:
     gains = "/".join(str(dump[gain]) for gain in (reg.P_GAIN, reg.D_GAIN, reg.I_GAIN))
     return (
-        f"{dump.model_name(figures).upper():8} {dump.firmware:8} {dump.volts:6.1f} "
+        f"{dump.title:{width}} {dump.firmware:8} {dump.volts:6.1f} "
         f"{dump[reg.TEMPERATURE]:3}  {'on' if dump[reg.TORQUE_ENABLE] else 'off':6} {gains:>8} "
         f"{dump[reg.HOMING_OFFSET]:7} {dump.tick:5}"
     )
@@ -123,7 +124,8 @@ def _row(dump: Dump, figures: Figures) -> str:
 def _measure(bus: Bus, dumps: Mapping[str, Dump]) -> tuple[str, list[Finding]]:
     """Time the driver's reads. Its write is not sent, so that one's time on the wire is added."""
     reader = Reader(bus, list(dumps.values()), [dump.tick for dump in dumps.values()])
-    healths = [Health(name, dump, bus.port.now()) for name, dump in dumps.items()]
+    supply = supply_for(dumps.values())
+    healths = [Health(name, dump, bus.port.now(), supply) for name, dump in dumps.items()]
     bus.counts, cycles_s = BusCounts(), []
     for _ in range(_CYCLES):
         start_s = bus.port.now()

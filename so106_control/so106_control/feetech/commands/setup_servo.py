@@ -10,9 +10,11 @@ from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import PATIENT_WAITS_S, Bus, PortError
 from so106_control.feetech.calibration import usual_ids
 from so106_control.feetech.commands.options import add_port
+from so106_control.feetech.dump import model_title, read_dump
 from so106_control.feetech.port import SerialPort, choose_port
+from so106_control.feetech.supply import over_voltage, supply_for
 from so106_description.errors import So106Error
-from so106_description.figures import load_figures
+from so106_description.figures import GRIPPER, load_figures
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,14 +40,19 @@ def set_up(bus: Bus, name: str, new_id: int | None = None) -> str:
     baud, old_id = _find_lone_servo(bus)
     bus.port.set_baud(baud)
     corrupt = bus.counts.corrupt
-    dump = survey.read_dump(bus, old_id)
+    dump = read_dump(bus, old_id)
     if dump is None or bus.counts.corrupt > corrupt:
         raise _garbled()
-    if wrong := survey.model_finding(name, dump, figures):
-        raise So106Error(f"{wrong.cause}: connect the right servo. Nothing was changed")
-    model = dump.model_name(figures).upper()
+    if wrong := survey.unknown_model(dump) or over_voltage(
+        "the servo", dump, dump.volts, supply_for([dump])
+    ):
+        raise So106Error(f"{wrong}. Nothing was changed")
+    model, usual = dump.title, figures.servos[figures.names.index(name)].model
+    remark = ""
+    if name != GRIPPER and dump[reg.MODEL] != usual.model_number:
+        remark = f" The usual arm has an {model_title(usual)} there."
     if (baud, old_id) == (reg.BAUD_RATES[0], new_id):
-        return f"This {model} already has id {new_id}, for {name}, and 1 Mbaud."
+        return f"This {model} already has id {new_id}, for {name}, and 1 Mbaud.{remark}"
 
     power.set_register(bus, name, old_id, reg.LOCK, 0)
     if old_id != new_id:
@@ -53,10 +60,11 @@ def set_up(bus: Bus, name: str, new_id: int | None = None) -> str:
     if baud != reg.BAUD_RATES[0]:
         bus.write(new_id, reg.BAUD, 0)
         bus.port.set_baud(reg.BAUD_RATES[0])
-    if survey.read_dump(bus, new_id) is None:
+    if read_dump(bus, new_id) is None:
         raise So106Error("the servo did not take the change: switch it off and on, and try again")
     power.set_register(bus, name, new_id, reg.LOCK, 1)
-    return f"This {model} now has id {new_id}, for {name}, and 1 Mbaud (was {old_id}, {baud} baud)."
+    was = f"was {old_id}, {baud} baud"
+    return f"This {model} now has id {new_id}, for {name}, and 1 Mbaud ({was}).{remark}"
 
 
 def _find_lone_servo(bus: Bus) -> tuple[int, int]:
@@ -78,9 +86,7 @@ def _find_lone_servo(bus: Bus) -> tuple[int, int]:
     if not found and bus.counts.corrupt:
         raise _garbled()
     if not found:
-        raise So106Error(
-            f"no servo answers on {bus.port.name}: check the 12 V supply and the cable"
-        )
+        raise So106Error(f"no servo answers on {bus.port.name}: check the supply and the cable")
     return found[0]
 
 
