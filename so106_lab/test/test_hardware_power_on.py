@@ -288,6 +288,20 @@ def test_a_stretched_healthy_arm_is_not_cut_whenever_the_hand_lets_go(
     assert (bench.travel() < 1.3 * sag + 0.1).all()
 
 
+@pytest.mark.parametrize("start", [HOME, STRETCHED], ids=["home", "stretched"])
+def test_a_host_that_keeps_stalling_does_not_take_a_healthy_arm_for_a_runaway(tmp_path, start):
+    bench, rng = Bench(tmp_path, LIGHT, start), np.random.default_rng(2)
+    read = bench.bus.sync_read
+
+    def stalling(*request):
+        bench.wait(rng.choice([0.0, 0.01, 0.04], p=[0.7, 0.2, 0.1]))
+        return read(*request)
+
+    bench.bus.sync_read = stalling
+    bench.start()
+    assert all(servo.driving for servo in bench.servos.values())
+
+
 # Builds
 
 

@@ -92,7 +92,9 @@ class _Trial:
         self._first: Reading | None = None  # The first that shows this goal and limit in force.
         self._seen_s, self._missed = now_s, 0
         self._goal_sent = self._powered = self._follows = self._resists = False
-        self._anchor = self._start = self._step = self._strays = self._stray_pace = 0
+        self._anchor = self._start = self._step = self._step_from = self._strays = (
+            self._stray_pace
+        ) = 0
         self._low = self._high = self._slack = self._fall_speed = 0.0
 
     def update(self, reading: Reading | None, now_s: float) -> tuple[reg.Register, int] | None:
@@ -168,16 +170,18 @@ class _Trial:
             self._start_step(0)
 
     def _take_steps(self, now: Reading) -> None:
+        step, elapsed_s, quiet = _STEPS[self._step], self._elapsed_s(), self._spread(0.015) <= 1
+        # A slow host may first see the joint when it has followed the whole nudge.
+        toward = (now.tick - self._step_from) * math.copysign(1, step.nudge)
+        if step.nudge and toward >= _FOLLOWED:
+            self._follows = (now.tick - self._anchor) / step.nudge < 1.5
+        if step.nudge and self._follows:  # It will run on a little.
+            self._low = min(self._low, now.tick - _STRAY * (step.nudge < 0))
+            self._high = max(self._high, now.tick + _STRAY * (step.nudge > 0))
         if not self._low <= now.tick <= self._high:
             self._strays, self._stray_pace = self._strays + 1, self._spread(_PACE_S)
             self._enter(_Stage.COAST, 0, _BRAKING)
             return
-        step, elapsed_s, quiet = _STEPS[self._step], self._elapsed_s(), self._spread(0.015) <= 1
-        moved = now.tick - self._first.tick if self._first else 0
-        self._follows |= moved * step.nudge >= _FOLLOWED * abs(step.nudge) > 0
-        if step.nudge and self._follows:  # It will run on a little.
-            self._low = min(self._low, now.tick - _STRAY * (step.nudge < 0))
-            self._high = max(self._high, now.tick + _STRAY * (step.nudge > 0))
         over = elapsed_s > step.seconds + (0 if quiet else _PATIENCE_S / 3)
         if over or (step.nudge and self._follows):
             if self._step + 1 < len(_STEPS):
@@ -207,7 +211,7 @@ class _Trial:
         while self._follows and _STEPS[index].nudge:
             index += 1
         self._step, step = index, _STEPS[index]
-        self.p = self._usual_p
+        self.p, self._step_from = self._usual_p, self._readings[-1].tick
         limit = min(1000 * step.torque_nm / self._full_duty_nm, self._full)
         self._enter(_Stage.STEPS, step.nudge, round(limit))
 
