@@ -60,6 +60,7 @@ class Drive:
             self.info.torque_on,
         ):
             self._restart_due, self._unread = True, False
+            self._heard_s = max(self._heard_s, now_s - _STATE_TIMEOUT_S)  # Its state comes next.
             self.ownership.take(Owner.NONE, now_s)
         self.info, self.ownership.hot = info, bool(info.hot)
         if info.fault:
@@ -133,7 +134,8 @@ class Drive:
             self._heard_s = max(self._heard_s, now_s - _STATE_TIMEOUT_S)
             return None
         if now_s - self._heard_s >= _STATE_TIMEOUT_S:
-            if now_s - self._heard_s > _LOST_AFTER_S and self.latch != "fault":
+            # A limp arm's back end sends no state while it turns torque on.
+            if now_s - self._heard_s > _LOST_AFTER_S and self.latch != "fault" and info.torque_on:
                 self.stop(now_s, "fault", "servo state stopped arriving from the back end")
             return None
         if self._restart_due or self._silent or not info.torque_on:

@@ -62,21 +62,23 @@ class EmulatedBackend:
         self._due_s = emulator.now_s
         self._reading = False
         self._state: ServoState | None = None
+        self._earlier_info: BackendInfo | None = None  # Stands while torque is being switched.
 
     @property
     def info(self) -> BackendInfo:
-        return self.driver.info
+        return self._earlier_info or self.driver.info
 
     def offer(self, command: ServoCommand, now_s: float) -> bool:
         return self.driver.offer(command, now_s)
 
     def set_torque(self, on: bool, now_s: float) -> None:
-        self._state = None
+        self._state, self._earlier_info = None, self.info
         self.driver.set_torque(on, now_s)
 
     def step(self, now_s: float) -> ServoState | None:
         if now_s < self.emulator.now_s:
             return None
+        self._earlier_info = None
         self.emulator.advance(now_s)
         if self._reading:
             self._reading = False

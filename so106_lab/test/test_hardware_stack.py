@@ -123,7 +123,8 @@ def test_after_torque_off_or_a_brown_out_it_holds_where_it_now_is(loop):
     loop.run(1.0)
     loop.backend.set_torque(True, loop.now_s)
     loop.emulator.hold(None)
-    assert np.abs(loop.path(1.0) - moved).max() < 0.04
+    assert np.abs(loop.path(1.5) - moved).max() < 0.04
+    assert loop.view().state == "holding"  # The pause in the readings is no fault.
 
     loop.emulator.servos["shoulder_pan"].reboot(loop.now_s)
     moved[0] = 0.2
