@@ -6,23 +6,25 @@
 # Inertia is [Ixx, Iyy, Izz, Ixz] about the centre of mass.
 version: 1
 
-# Stiffness, damping, friction and armature: K-Scale's fits of the 12 V servos. The stiffness is
-# uncertain by a factor of 1.8. Torque and speed: datasheet. Backlash: measured by others.
-# back_emf (kt²/R) and viscous add up to the fitted damping.
+# figures.ServoModel gives the units. The 12 V servos are fitted to K-Scale's pendulum logs by
+# benchmarks/servo_fit.py, and the 7.4 V one is Rhoban's fit. Stall torque and no-load speed are the
+# datasheet's. Backlash was measured by others.
 servos:
   sts3250:
-    {model_number: 2825, volts: 12.1, stiffness_per_p: 1.42, back_emf: 0.72, viscous: 0.63,
-     friction: 0.200,
-     armature: 0.04, full_duty_torque: 8.72, stall_torque: 4.90, no_load_speed: 7.87,
-     max_speed: 8.44, backlash: 0.0075}
+    {model_number: 2825, volts: 12.0, full_duty_torque: 9.67, back_emf: 1.047, viscous: 0.052,
+     friction: 0.028, load_friction: 0.24, stiction: 0.215, stiction_speed: 0.35, armature: 0.0093,
+     max_speed: 7.95, stall_torque: 4.90, no_load_speed: 7.87, backlash: 0.0075,
+     start_force: 0, dead_zone: 0}
   sts3215_7v4:
-    {model_number: 777, volts: 7.4, stiffness_per_p: 0.556, back_emf: 0.549, viscous: 0.059,
-     friction: 0.052, armature: 0.0284, full_duty_torque: 3.41, stall_torque: 1.91,
-     no_load_speed: 5.45, max_speed: 5.22, backlash: 0.0175}
+    {model_number: 777, volts: 7.4, full_duty_torque: 4.06, back_emf: 0.591, viscous: 0.028,
+     friction: 0.053, load_friction: 0.30, stiction: 0.16, stiction_speed: 0.37, armature: 0.0216,
+     max_speed: 5.10, stall_torque: 1.91, no_load_speed: 5.45, backlash: 0.0175,
+     start_force: 0, dead_zone: 0}
   sts3215:
-    {model_number: 777, volts: 12.1, stiffness_per_p: 0.89, back_emf: 0.45, viscous: 0.78, friction: 0.162,
-     armature: 0.04, full_duty_torque: 5.46, stall_torque: 2.94, no_load_speed: 4.72,
-     max_speed: 5.22, backlash: 0.0175}
+    {model_number: 777, volts: 12.0, full_duty_torque: 6.60, back_emf: 1.153, viscous: 0.012,
+     friction: 0.114, load_friction: 0.263, stiction: 0.125, stiction_speed: 0.23, armature: 0.0193,
+     max_speed: 4.87, stall_torque: 2.94, no_load_speed: 4.72, backlash: 0.0175,
+     start_force: 16, dead_zone: 1}
 
 base:
   name: base_link
@@ -33,7 +35,7 @@ base:
 
 joints:
   - name: shoulder_pan
-    servo: {id: 1, model: sts3250, p: 22, d: 24}
+    servo: {id: 1, model: sts3250, p: 22, d: 40}
     point: [0.0, 0.0, 0.0648]
     axis: [0, 0, -1]
     limits: [-2.15548, 2.15548]
@@ -80,7 +82,7 @@ joints:
       com: [0.201, -0.045, 0.237]
       inertia: [9.0e-6, 16.0e-6, 14.0e-6, 0.0]
   - name: wrist_yaw
-    servo: {id: 5, model: sts3215, p: 22, d: 24}
+    servo: {id: 5, model: sts3215, p: 22, d: 40}
     point: [0.2138742, -0.0450278, 0.257135]
     axis: [0, 0, -1]
     limits: [-3.141592653589793, 3.141592653589793]

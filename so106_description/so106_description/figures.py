@@ -35,24 +35,30 @@ class ServoModel:
     name: str
     model_number: int
     volts: float  # The supply at which the torques and `no_load_speed` hold.
-    stiffness_per_p: float  # N·m/rad for each unit of the P register
     back_emf: float  # N·m·s/rad; acts only with torque on
     viscous: float  # N·m·s/rad
-    friction: float  # N·m, dry
+    friction: float  # N·m, dry, with no load. The law is in friction.py.
+    load_friction: float  # The share of the load that dry friction grows by,
+    stiction: float  # and the further share at rest.
+    stiction_speed: float  # rad/s: stiction fades by a factor of e at this speed
     armature: float  # kg·m²
     full_duty_torque: float  # N·m: kt·V/R, before the cap at stall_torque
     stall_torque: float  # N·m
     no_load_speed: float  # rad/s
     max_speed: float  # rad/s: how fast the firmware's internal target chases a goal
     backlash: float  # rad, the whole play
+    start_force: int  # Registers 24 and 26, as a new servo has them.
+    dead_zone: int
+    stiction_shape: float = 1.0  # The Stribeck exponent: the higher, the more abruptly it fades.
+
+    @property
+    def stiffness_per_p(self) -> float:
+        """N·m/rad for each unit of the P register, which gives 1/4000 of full duty a tick."""
+        return self.full_duty_torque / 4000 / TICK_RAD
 
     def scaled(self, strength: float) -> ServoModel:
         """Return this servo with `strength` times the torque for each duty."""
-        return replace(
-            self,
-            stiffness_per_p=self.stiffness_per_p * strength,
-            full_duty_torque=self.full_duty_torque * strength,
-        )
+        return replace(self, full_duty_torque=self.full_duty_torque * strength)
 
     def at_volts(self, volts: float) -> ServoModel:
         """Return this servo on another supply."""
@@ -69,7 +75,7 @@ class Servo:
     model: ServoModel
     p: int
     d: int
-    # A new STS3215 has 16 and 1. With neither, a servo is a linear spring through zero.
+    # With neither of these, a servo is a linear spring through zero.
     start_force: int = 0  # 0.1 % of duty, added to any output
     dead_zone: int = 0  # ticks
 
@@ -77,6 +83,11 @@ class Servo:
     def stiffness(self) -> float:
         """The position loop's spring [N·m/rad]."""
         return self.p * self.model.stiffness_per_p
+
+    @property
+    def lead_s(self) -> float:
+        """The D term's torque is this × the stiffness × the rate of change of the error."""
+        return self.d / self.p * D_PERIOD_S / 2
 
 
 @dataclass(frozen=True, eq=False)

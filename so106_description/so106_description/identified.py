@@ -13,9 +13,9 @@ import yaml
 from so106_description.arrays import Array, floats
 from so106_description.documents import read_document, write_atomically
 from so106_description.errors import So106Error
-from so106_description.figures import Figures, Joint, Link, load_figures
+from so106_description.figures import Figures, Joint, Link, ServoModel, load_figures
 
-VERSION = 1
+VERSION = 2
 
 # Each figure's range, and the number of values that it has. Outside these, a model is a mistake.
 JOINT_RANGES = {
@@ -26,10 +26,19 @@ JOINT_RANGES = {
     "link_mass": (0.0005, 3.0, 1),
     "link_com": (-1.0, 1.0, 3),
 }
+# Version 1 has none of these, nor `servo`. Its one friction was measured under the arm's own load,
+# so it gets no more on top.
+GEAR_RANGES = {
+    "load_friction": (0.0, 0.9, 1),
+    "stiction": (0.0, 0.9, 1),
+    "stiction_speed": (0.01, 3.0, 1),
+    "stiction_shape": (0.5, 12.0, 1),
+}
 RANGES = {"payload_kg": (0.0, 2.0, 1), "delay_s": (0.005, 0.1, 1)}
 _HEADING = """\
 # One SO-106, as `so106 identify` measured it. Use it with `so106 up --model FILE`.
 # stiffness N·m/rad, damping N·m·s/rad, friction N·m, armature kg·m², link_mass kg.
+# Friction grows by load_friction × the load, and by stiction × the load more under stiction_speed.
 # link_com is in base_link with all joints at zero [m]. The payload is a point mass at tcp.
 # `fit` says how well each figure is known, and is not read back.
 """
@@ -45,19 +54,23 @@ class JointModel:
     armature: float  # kg·m²
     link_mass: float  # kg
     link_com: Array  # m
+    load_friction: float = 0.0  # These four are as in `ServoModel`.
+    stiction: float = 0.0
+    stiction_speed: float = 1.0
+    stiction_shape: float = 1.0
+    servo: str = ""  # A key of `Figures.servo_models`. Empty: the one in the nominal figures.
 
-    def apply(self, joint: Joint) -> Joint:
-        servo, link = joint.servo.model, joint.link
-        strength = self.stiffness / joint.servo.stiffness
+    def apply(self, joint: Joint, models: Mapping[str, ServoModel]) -> Joint:
+        servo, link = models.get(self.servo, joint.servo.model), joint.link
+        strength = self.stiffness / (joint.servo.p * servo.stiffness_per_p)
         drag = self.damping / (servo.viscous + servo.back_emf)
         servo = replace(
-            servo,
-            stiffness_per_p=servo.stiffness_per_p * strength,
-            full_duty_torque=servo.full_duty_torque * strength,
+            servo.scaled(strength),
             viscous=servo.viscous * drag,
             back_emf=servo.back_emf * drag,
             friction=self.friction,
             armature=self.armature,
+            **{name: getattr(self, name) for name in GEAR_RANGES},
         )
         inertia = link.inertia * self.link_mass / link.mass
         link = replace(link, mass=self.link_mass, com=self.link_com, inertia=inertia)
@@ -75,7 +88,7 @@ class ArmModel:
 
     def apply(self, figures: Figures) -> Figures:
         """Return the nominal `figures` with this model's in their place."""
-        *joints, last = (self.joints[joint.name].apply(joint) for joint in figures.joints)
+        *joints, last = (self.joints[j.name].apply(j, figures.servo_models) for j in figures.joints)
         last = replace(last, link=with_point_mass(last.link, self.payload_kg, figures.tcp[:3, 3]))
         return replace(figures, joints=(*joints, last), delay_s=self.delay_s)
 
@@ -122,9 +135,9 @@ def parse_model(document: Any, figures: Figures) -> ArmModel:
     """Check a model file's contents against the nominal arm, or raise `So106Error`."""
     if not isinstance(document, dict) or "joints" not in document:
         raise So106Error("this is not a model file: make one with `so106 identify`")
-    if str(document.get("version")) not in (str(VERSION), f"{VERSION}.0"):
+    if (version := str(document.get("version")).removesuffix(".0")) not in ("1", "2"):
         raise So106Error(
-            f"its version is {document.get('version')!r:.40}, and this so106 reads {VERSION}"
+            f"its version is {document.get('version')!r:.40}, and this so106 reads 1 and 2"
         )
     _entries(document, ["version", "tool", "joints", *RANGES], "the file", ("fit",))
     if document["tool"] != figures.tool:
@@ -133,10 +146,14 @@ def parse_model(document: Any, figures: Figures) -> ArmModel:
             "pass that tool, or identify the arm again"
         )
     entries = _entries(document["joints"], list(figures.arm_names), "joints")
-    joints = {}
-    for name in figures.arm_names:
-        entry = _entries(entries[name], list(JOINT_RANGES), name)
-        joints[name] = JointModel(**_numbers(entry, JOINT_RANGES, f"{name}'s "))
+    joints, ranges = {}, JOINT_RANGES if version == "1" else JOINT_RANGES | GEAR_RANGES
+    for joint in figures.joints:
+        name = joint.name
+        entry = _entries(entries[name], list(ranges), name, ("servo",))
+        if (servo := str(entry.get("servo", joint.servo.model.name))) not in figures.servo_models:
+            known = ", ".join(figures.servo_models)
+            raise So106Error(f"{name}'s servo is {servo!r:.40}: choose from {known}")
+        joints[name] = JointModel(**_numbers(entry, ranges, f"{name}'s "), servo=servo)
     return ArmModel(figures.tool, joints, **_numbers(document, RANGES, ""))
 
 
@@ -146,7 +163,11 @@ def save_model(path: str | Path, model: ArmModel, fit: Mapping[str, Any] | None 
     def plain(owner: object, keys: Mapping[str, object]) -> dict[str, Any]:
         return {key: floats(getattr(owner, key)).round(6).tolist() for key in keys}
 
-    joints = {name: plain(joint, JOINT_RANGES) for name, joint in model.joints.items()}
+    joints = {
+        name: ({"servo": joint.servo} if joint.servo else {})
+        | plain(joint, JOINT_RANGES | GEAR_RANGES)
+        for name, joint in model.joints.items()
+    }
     document = {"version": VERSION, "tool": model.tool, **plain(model, RANGES), "joints": joints}
     parse_model(document, load_figures(model.tool))
     document |= {"fit": dict(fit)} if fit else {}

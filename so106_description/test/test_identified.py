@@ -1,6 +1,7 @@
 """The identified-model file."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from so106_description.chain import pack_chain
 from so106_description.dynamics import joint_torques, pack_bodies
 from so106_description.errors import So106Error
 from so106_description.figures import load_figures
+from so106_description.friction import dry_friction, pack_friction
 from so106_description.identified import ArmModel, JointModel, figures_for, save_model
 from so106_description.interface.backend import servo_info
 from so106_description.interface.encoder import max_goal_offset
@@ -38,6 +40,34 @@ def test_a_model_changes_the_servos_the_load_and_the_delay_but_not_the_duty_boun
     assert figures_for("gripper").delay_s is None
 
 
+def test_a_version_1_file_keeps_its_one_friction_and_gets_none_from_load(tmp_path):
+    own = {"stiffness": 30.0, "damping": 1.3, "friction": 0.4, "armature": 0.04}
+    links = {j.name: {"link_mass": 0.2, "link_com": j.link.com.tolist()} for j in NOMINAL.joints}
+    joints = {name: own | link for name, link in links.items()}
+    old = {"version": 1, "tool": "gripper", "payload_kg": 0, "delay_s": 0.02, "joints": joints}
+    (tmp_path / "old.yaml").write_text(yaml.safe_dump(old))
+    for joint in figures_for("gripper", tmp_path / "old.yaml").joints:
+        model = joint.servo.model
+        found = (
+            joint.servo.stiffness,
+            model.viscous + model.back_emf,
+            model.friction,
+            model.armature,
+        )
+        assert found == pytest.approx(tuple(own.values()))
+        assert dry_friction(pack_friction([model])[0], 2.0, 0.0) == 0.4
+
+
+def test_a_model_keeps_its_servos_and_their_gears(tmp_path):
+    gears = {"load_friction": 0.3, "stiction": 0.1, "stiction_speed": 0.2, "stiction_shape": 2.0}
+    joints = {name: replace(joint, servo="sts3215_7v4", **gears) for name, joint in JOINTS.items()}
+    save_model(tmp_path / "model.yaml", ArmModel("gripper", joints, 0.0, 0.02))
+    servo = figures_for("gripper", tmp_path / "model.yaml").servos[1]
+    assert (servo.model.name, servo.stiffness) == ("sts3215_7v4", pytest.approx(20.0))
+    friction = dry_friction(pack_friction([servo.model])[0], -2.0, 0.4)
+    assert friction == pytest.approx(0.3 + 2.0 * (0.3 + 0.1 * np.exp(-4)))
+
+
 def test_it_reads_the_same_as_json_from_windows(path):
     before = pack_bodies(figures_for("gripper", path))
     text = json.dumps(yaml.safe_load(path.read_text(encoding="utf-8")), indent=2)
@@ -48,7 +78,9 @@ def test_it_reads_the_same_as_json_from_windows(path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("version: 1", "version: 2", "its version is 2"),
+        ("version: 2", "version: 3", "its version is 3"),
+        ("version: 2", "version: 1", "unknown key 'load_friction'"),
+        ("stiction: 0.0", "stiction: 0.0\n    servo: mg996", "servo is 'mg996': choose from sts"),
         ("joints:", "obstacles:", "not a model file"),
         ("tool: gripper", "tool: none", "measured with the tool 'none'"),
         ("payload_kg: 0.1", "payload_kg: 100", "payload_kg is 100: give a number from 0 to 2"),

@@ -35,7 +35,7 @@ class SimBackend:
         if actuator not in ACTUATORS:
             raise Refusal(f"unknown actuator {actuator!r}: choose {' or '.join(ACTUATORS)}")
         self.dt_s, self.gate = dt_s, CommandGate()
-        self._figures, self._scene, self._ideal = figures, scene, actuator == "ideal"
+        self.figures, self._scene, self._ideal = figures, scene, actuator == "ideal"
         self._build(plant)
         self._actuator.switch(True, settled=True)
         self._tripped: list[int] = []
@@ -78,9 +78,9 @@ class SimBackend:
 
     def _build(self, settings: PlantSettings) -> None:
         settings = replace(settings, backlash=0.0) if self._ideal else settings
-        self.plant = Plant(self._figures, self._scene, settings, self.dt_s)
+        self.plant = Plant(self.figures, self._scene, settings, self.dt_s)
         kind = IdealActuator if self._ideal else ServoActuator
-        self._actuator: Actuator = kind(self._figures, self.plant, self.gate)
+        self._actuator: Actuator = kind(self.figures, self.plant, self.gate)
 
     def _switch(self, on: bool, now_s: float, *, settled: bool) -> None:
         if on:

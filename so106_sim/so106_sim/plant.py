@@ -13,6 +13,7 @@ from so106_description.figures import TOOL_FRAME, Figures
 from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, obstacle_geom
 from so106_description.scene import Obstacle, Scene
 from so106_sim.contacts import Contact, find_contacts
+from so106_sim.gears import Gears
 from so106_sim.model import GEOM_TYPES, build_model
 from so106_sim.settings import PlantSettings
 
@@ -40,12 +41,15 @@ class Plant:
         self._hand_goal: Array | None = None
         self._compile(len(scene.fixed))
         self.set_obstacles(scene.fixed)
+        mujoco.mj_forward(self.model, self.data)
+        self.gears.update()  # So that it is compiled now, and not in a timed loop.
         self.reset()
 
     def reset(self, position: ArrayLike | None = None) -> None:
         """Put the arm at rest at `position` (the scene's start), and loose objects back."""
         model, data = self.model, self.data
         mujoco.mj_resetData(model, data)
+        model.dof_frictionloss[:] = self._unloaded_friction
         self._hand_goal = None
         start = self._coordinates(self._start if position is None else position, 0.0)
         data.qpos[: len(start)] = start
@@ -61,6 +65,7 @@ class Plant:
         if self._hand_goal is not None:
             self._move_hand(self._hand_goal)
         mujoco.mj_step(self.model, self.data)
+        self.gears.update()
 
     def push(self, force: ArrayLike = (0, 0, 0), torque: ArrayLike = (0, 0, 0)) -> None:
         """Press on the tool at `tcp` [N, N·m] until the next call. With no arguments, let go."""
@@ -146,8 +151,11 @@ class Plant:
         loose = len(self._loose)
         # A slot is compiled as a stranger to every real obstacle, so that each is then reshaped.
         blank = replace(_SPARE, name="?")
-        model = build_model(self.figures, self._loose + (blank,) * slots, self.settings, self.dt_s)
+        obstacles = self._loose + (blank,) * slots
+        model, shafts = build_model(self.figures, obstacles, self.settings, self.dt_s)
         self.model, self.data = model, mujoco.MjData(model)
+        self.gears = Gears(model, self.data, shafts, float(self.settings.m6_friction))
+        self._unloaded_friction = model.dof_frictionloss.copy()
         self.qpos: Array = self.data.qpos
         self.qvel: Array = self.data.qvel
         self.ctrl: Array = self.data.ctrl  # Each servo's torque at its output [N·m].
@@ -177,6 +185,7 @@ class Plant:
         for name in ("qpos", "qvel", "ctrl", "qacc_warmstart", "xfrc_applied", "eq_active"):
             getattr(self.data, name)[:] = getattr(old_data, name)
         self.model.eq_data[:], self.model.jnt_range[:] = old_model.eq_data, old_model.jnt_range
+        self.model.dof_frictionloss[:] = old_model.dof_frictionloss
 
     def _move_hand(self, goal: Array) -> None:
         now = self.model.eq_data[self._hand, 0]

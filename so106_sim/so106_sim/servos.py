@@ -6,6 +6,7 @@ logs confirms its P term, dead zone and start force. The motor's torque is linea
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from so106_description.arrays import Array
 from so106_description.compiled import kernel
-from so106_description.figures import D_PERIOD_S, TICK_RAD
+from so106_description.figures import D_PERIOD_S, TICK_RAD, Servo
 from so106_sim.plant import Plant
 
 MAX_SPEED_TICKS_S = 3400.0
@@ -67,24 +68,28 @@ OFF, POSITION, SPEED, DUTY = 0.0, 1.0, 2.0, 3.0
 Table = NDArray[Any]
 
 
+def servo_table(servos: Sequence[Servo]) -> Table:
+    """A record of `_FIELDS` for each servo: limp, and turning its joint directly."""
+    table = np.zeros(len(servos), [(name, np.float64) for name in _FIELDS])
+    for record, servo in zip(table, servos, strict=True):
+        for name in ("full_duty_torque", "back_emf", "stall_torque"):
+            record[name] = getattr(servo.model, name)
+        record["p"], record["d"], record["dead_zone"] = servo.p, servo.d, servo.dead_zone
+        record["start_duty"] = servo.start_force / 1000
+        record["max_speed"] = servo.model.max_speed / TICK_RAD
+    table["direction"] = table["polarity"] = table["gearing"] = table["max_duty"] = 1.0
+    table["overload_duty"], table["overload_time_s"], table["duty_after_overload"] = 0.8, 2.0, 0.2
+    return table
+
+
 class Servos:
-    """One servo on each joint of a plant. `table` has a record of `_FIELDS` for each."""
+    """One servo on each joint of a plant."""
 
     def __init__(self, plant: Plant) -> None:
         self._plant = plant
-        servos = plant.figures.servos
-        self.table: Table = np.zeros(len(servos), [(name, np.float64) for name in _FIELDS])
-        for record, servo in zip(self.table, servos, strict=True):
-            model = servo.model
-            for name in ("full_duty_torque", "back_emf", "stall_torque"):
-                record[name] = getattr(model, name)
-            record["p"], record["d"], record["dead_zone"] = servo.p, servo.d, servo.dead_zone
-            record["start_duty"] = servo.start_force / 1000
-            record["max_speed"] = model.max_speed / TICK_RAD
-        table = self.table
-        table["direction"], table["polarity"], table["gearing"] = 1.0, 1.0, plant.figures.gearing
-        table["max_duty"], table["overload_duty"] = 1.0, plant.settings.overload_duty
-        table["overload_time_s"], table["duty_after_overload"] = 2.0, 0.2
+        self.table = servo_table(plant.figures.servos)
+        self.table["gearing"] = plant.figures.gearing
+        self.table["overload_duty"] = plant.settings.overload_duty
         self.sense()
 
     def torque(self, index: int) -> float:
@@ -94,19 +99,20 @@ class Servos:
     def sense(self) -> None:
         """Read the encoders without letting time pass."""
         plant = self._plant
-        _drive(self.table, plant.qpos, plant.qvel, plant.motor_dofs, 0.0, plant.ctrl)
+        drive(self.table, plant.qpos, plant.qvel, plant.motor_dofs, 0.0, plant.ctrl)
 
     def step(self) -> None:
         """Advance the plant one step, then set each motor's torque from the new reading."""
         plant = self._plant
         plant.step()
-        _drive(self.table, plant.qpos, plant.qvel, plant.motor_dofs, plant.dt_s, plant.ctrl)
+        drive(self.table, plant.qpos, plant.qvel, plant.motor_dofs, plant.dt_s, plant.ctrl)
 
 
 @kernel
-def _drive(
+def drive(
     table: Table, qpos: Array, qvel: Array, motor_dofs: NDArray[np.int64], dt_s: float, out: Array
 ) -> None:
+    """Read each encoder, run its loop for `dt_s`, and put its motor's torque in `out` [N·m]."""
     for j in range(len(table)):
         servo = table[j]
         if j < 6:

@@ -24,8 +24,20 @@ _BOUNDS = {
     "table_height_m": (-1.0, 0.2),
     "contact_friction": (0.01, 5.0),
     "overload_duty": (0.0, 1.0),
+    "load_friction": (0.0, 3.0),
+    "stiction": (0.0, 5.0),
+    "m6_friction": (0.0, 1.0),
+    "armature": (0.1, 20.0),
+    "derivative": (0.0, 5.0),
+    "top_speed": (0.1, 5.0),
+    "start_force": (0.0, 100.0),
+    "dead_zone": (0.0, 32.0),
 }
-PER_JOINT = ("mass", "stiffness", "friction", "damping", "backlash", "calibration_error_rad")
+PER_JOINT = (
+    *("mass", "stiffness", "friction", "damping", "backlash", "calibration_error_rad"),
+    *("load_friction", "stiction", "armature", "derivative", "top_speed"),
+    *("start_force", "dead_zone"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +51,7 @@ class PlantSettings:
     mass: PerJoint = 1.0
     payload_kg: float = 0.0  # A point mass at `tcp`.
     stiffness: PerJoint = 1.0  # The torque that a servo gives for its duty.
-    friction: PerJoint = 1.0  # Dry.
+    friction: PerJoint = 1.0  # All dry friction.
     damping: PerJoint = 1.0  # Viscous friction and back-EMF.
     backlash: PerJoint = 1.0
     calibration_error_rad: PerJoint = 0.0  # An arm joint's reading, less its true angle.
@@ -47,6 +59,14 @@ class PlantSettings:
     table_height_m: float = 0.0  # The base stays at z = 0.
     contact_friction: float = 0.6  # The coefficient between any two surfaces.
     overload_duty: float = 0.8  # The trip's threshold, which a real servo stores.
+    load_friction: PerJoint = 1.0  # The part of it that grows with load, stiction included.
+    stiction: PerJoint = 1.0
+    m6_friction: float = 0.0  # The share of dry friction that follows BAM's m6 law instead.
+    armature: PerJoint = 1.0
+    derivative: PerJoint = 1.0  # The effect of the servo's D gain.
+    top_speed: PerJoint = 1.0  # Of the servo's internal target.
+    start_force: PerJoint = 0.0  # 0.1 % of duty, on top of the setting that the driver writes.
+    dead_zone: PerJoint = 0.0  # Ticks, likewise.
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -64,28 +84,37 @@ class PlantSettings:
     def reading_error(self, figures: Figures) -> Array:
         """The calibration error of each of `figures.names` [rad; 0 for the gripper]."""
         error = np.zeros(len(figures.names))
-        error[:6] = _spread(self.calibration_error_rad)[:6]
+        error[:6] = self._spread("calibration_error_rad")[:6]
         return error
 
     def apply(self, figures: Figures) -> Figures:
         """Return the arm as it really is."""
 
         def changed(servo: Servo, i: int) -> Servo:
-            model, strength = servo.model, _spread(self.stiffness)[i]
+            own, model = {name: self._spread(name)[i] for name in PER_JOINT}, servo.model
+            loaded = own["load_friction"] * own["friction"]
             model = replace(
-                model,
-                stiffness_per_p=model.stiffness_per_p * strength,
-                full_duty_torque=model.full_duty_torque * strength,
-                friction=model.friction * _spread(self.friction)[i],
-                viscous=model.viscous * _spread(self.damping)[i],
-                back_emf=model.back_emf * _spread(self.damping)[i],
-                backlash=model.backlash * _spread(self.backlash)[i],
+                model.scaled(own["stiffness"]),
+                friction=model.friction * own["friction"],
+                load_friction=model.load_friction * loaded,
+                stiction=model.stiction * loaded * own["stiction"],
+                viscous=model.viscous * own["damping"],
+                back_emf=model.back_emf * own["damping"],
+                backlash=model.backlash * own["backlash"],
+                armature=model.armature * own["armature"],
+                max_speed=model.max_speed * own["top_speed"],
             )
-            return replace(servo, model=model)
+            return replace(
+                servo,
+                model=model,
+                d=round(servo.d * own["derivative"]),
+                start_force=servo.start_force + round(own["start_force"]),
+                dead_zone=servo.dead_zone + round(own["dead_zone"]),
+            )
 
         links = [
             replace(joint.link, mass=joint.link.mass * factor, inertia=joint.link.inertia * factor)
-            for joint, factor in zip(figures.joints, _spread(self.mass), strict=False)
+            for joint, factor in zip(figures.joints, self._spread("mass"), strict=False)
         ]
         links[-1] = with_point_mass(links[-1], self.payload_kg, figures.tcp[:3, 3])
         joints = tuple(
@@ -95,6 +124,12 @@ class PlantSettings:
         jaws = figures.jaws and replace(figures.jaws, servo=changed(figures.jaws.servo, 6))
         return replace(figures, joints=joints, jaws=jaws)
 
+    def _spread(self, name: str) -> list[float]:
+        """Seven values. Where six are given, the gripper has the default."""
+        values = floats(getattr(self, name)).ravel().tolist()
+        spread = values * 7 if len(values) == 1 else [*values, getattr(PlantSettings, name)]
+        return [float(value) for value in spread[:7]]
+
 
 def numbers_or_nan(value: Any) -> Array:
     """Read a user's number or numbers, quoted or not. Anything else gives NaN."""
@@ -102,9 +137,3 @@ def numbers_or_nan(value: Any) -> Array:
         return floats(np.nan if isinstance(value, bool) else value)
     except (TypeError, ValueError, OverflowError):
         return floats(np.nan)
-
-
-def _spread(value: PerJoint) -> list[float]:
-    """Seven values. Where six are given, the gripper's factor is 1."""
-    values = floats(value).ravel().tolist()
-    return [float(v) for v in (values * 7 if len(values) == 1 else [*values, 1.0][:7])]

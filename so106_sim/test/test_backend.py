@@ -11,6 +11,8 @@ from so106_description.figures import TICK_RAD, load_figures
 from so106_description.interface.backend import ServoCommand
 from so106_description.scene import Obstacle, Scene
 from so106_sim.backend import ACTUATORS, PlantSettings, SimBackend
+from so106_sim.plant import Plant
+from so106_sim.servos import POSITION, Servos, drive, servo_table
 
 FIGURES = load_figures()
 ZERO = np.zeros(7)
@@ -92,13 +94,47 @@ def test_a_goal_written_as_is_sags_by_weight_over_stiffness(stiffness):
     assert sag == pytest.approx((rig.plant.gravity_torque() / spring)[1:4], abs=TICK_RAD)
 
 
-@both
-def test_friction_holds_without_creep_then_breaks_away(actuator):
-    rig, friction = Rig(actuator, backlash=0.0), FIGURES.servos[0].model.friction
-    for share in (0.4, 0.6, 0.7, 0.8):  # In one step, the D term's kick would free it.
-        rig.run(0.1, ZERO, effort=rig.weight + share * friction * UNIT[0])
-    assert abs(rig.run(5.0, ZERO, effort=rig.weight + 0.9 * friction * UNIT[0])[0]) < TICK_RAD / 50
-    assert rig.run(1.0, ZERO, effort=rig.weight + 2 * friction * UNIT[0])[0] > 2 * TICK_RAD
+@pytest.mark.parametrize("m6", [0.0, 1.0])
+@pytest.mark.parametrize("payload_kg", [0.0, 0.2])
+@pytest.mark.parametrize("backlash", [0.0, 1.0])
+def test_friction_grows_with_load_holds_without_creep_and_breaks_away(backlash, payload_kg, m6):
+    settings = PlantSettings(backlash=backlash, payload_kg=payload_kg, m6_friction=m6)
+    plant, servo = Plant(FIGURES, Scene(), settings, 0.001), FIGURES.servos[2].model
+    weight, start = plant.gravity_torque(), plant.position
+    load = abs(weight[2])
+    friction = servo.friction + load * (servo.load_friction + servo.stiction)
+    if m6:  # Its friction also grows with the motor's torque, which is load + friction.
+        friction = (0.0533 + (0.045 + 0.2436 + 0.1423 + 0.0034 * load) * load) / (1 - 0.045)
+
+    def lifted_rad(share, steps):
+        for step in range(steps):
+            plant.ctrl[:] = weight - min(step / 50, 1.0) * share * friction * UNIT[2]
+            plant.step()
+        return start[2] - plant.position[2]
+
+    assert abs(lifted_rad(0.95, 3000)) < TICK_RAD / 5
+    assert lifted_rad(1.05, 200) > 2 * TICK_RAD
+
+
+def test_the_firmware_law_has_a_dead_zone_a_start_force_and_a_sampled_d_term():
+    servo = replace(FIGURES.servos[4], p=32, d=40, start_force=16, dead_zone=1)
+    table, none, duties = servo_table([servo]), np.zeros(1), []
+    table["drive"] = POSITION
+    for goal in (1, 5, 5):
+        table["goal"] = goal
+        for _ in range(20):
+            drive(table, none, none, np.zeros(1, np.int64), 0.001, np.zeros(1))
+        duties.append(1000 * table["duty"][0])
+    assert duties == pytest.approx([0, 32 * 4 / 4 + 40 * 4 / 8 + 16, 32 * 4 / 4 + 16])
+
+
+@pytest.mark.parametrize(("joint", "measured_rad_s"), [(0, 8.0), (5, 4.9)])
+def test_each_model_reaches_the_top_speed_that_real_ones_do(joint, measured_rad_s):
+    servos = Servos(plant := Plant(FIGURES, Scene(), PlantSettings(), 0.001))
+    servos.table["drive"], servos.table["goal"] = POSITION, 1300 * UNIT[joint]
+    for _ in range(230):
+        servos.step()
+    assert plant.velocity[joint] == pytest.approx(measured_rad_s, rel=0.06)
 
 
 def test_the_encoder_sees_the_backlash():
@@ -129,7 +165,7 @@ def test_it_holds_when_commands_stop(actuator):
         here = rig.plant.position
         rig.run(0.001, here * UNIT[0], UNIT[0], rig.weight + 0.8 * UNIT[0])
     assert rig.plant.velocity[0] > 0.3
-    rig.run(1.0)
+    rig.run(2.0)
     assert rig.plant.velocity == pytest.approx(ZERO, abs=1e-3)
     assert rig.plant.position == pytest.approx(here * UNIT[0], abs=0.04)
 
@@ -172,7 +208,9 @@ def test_overload_cuts_the_output_until_torque_is_cycled():
     assert not rig.backend.info.fault
     rig.run(0.3, UNIT[0])
     assert "overload trip on shoulder_pan:" in rig.backend.info.fault
-    assert rig.plant.effort[0] == pytest.approx(0.2 * 8.72, rel=0.01)
+    assert rig.plant.effort[0] == pytest.approx(
+        0.2 * FIGURES.servos[0].model.full_duty_torque, rel=0.01
+    )
     rig.backend.set_torque(True, rig.now_s)
     assert not rig.backend.info.fault
 

@@ -86,6 +86,18 @@ def servo_info(figures: Figures, delay_s: float, rate_hz: float = BUS_RATE_HZ) -
     )
 
 
+def with_servos_of(info: BackendInfo, figures: Figures) -> Figures:
+    """Return `figures` with the servos that a back end has found, as stiff as it says they are."""
+    models = []
+    for i, (servo, gearing) in enumerate(zip(figures.servos, figures.gearing, strict=True)):
+        model = servo.model
+        if info.servos and info.servos[i] != model.name:
+            model = figures.servo_models.get(info.servos[i], model)
+        strength = info.stiffness[i] / gearing**2 / (servo.p * model.stiffness_per_p)
+        models.append(model.scaled(float(strength)) if strength else model)
+    return figures.with_servo_models(models)
+
+
 def goal_position(command: ServoCommand, stiffness: Array, damping: Array) -> Array:
     """Return the goal that makes a position servo with this k and b obey the command."""
     return command.position + (command.effort + damping * command.velocity) / stiffness
