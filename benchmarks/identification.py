@@ -20,7 +20,7 @@ from so106_lab.identification.fit import fit_model
 from so106_lab.identification.survey import LoopSubject, survey
 from so106_lab.identification.truth import HiddenPlant
 
-HIDDEN = HiddenPlant(stiffness=0.6, mass=1.2, payload_kg=0.1, friction=2.0)
+HIDDEN = HiddenPlant(stiffness=0.6, mass=1.2, payload_kg=0.1, friction=2.0, load_friction=0.6)
 TEST_WEIGHT_KG = 0.1
 
 Row = tuple[
@@ -38,6 +38,7 @@ def varied(seed: int) -> HiddenPlant:
     servos = {
         "stiffness": about(0.7, 0.15),
         "friction": about(1.5, 0.4),
+        "load_friction": about(0.7, 0.15),
         "damping": about(1.0, 0.3),
     }
     delay_s = 0.001 * int(rng.integers(0, 15))

@@ -18,6 +18,7 @@ from so106_description.figures import load_figures
 from so106_description.identified import figures_for, save_model
 from so106_description.scene import Obstacle, Scene
 from so106_description.scene_file import load_scene
+from so106_lab.accuracy import measure_accuracy
 from so106_lab.commands import identify
 from so106_lab.emulated import EmulatedBackend, EmulatedPort
 from so106_lab.identification.excitation import WORLD_MARGIN_M
@@ -26,11 +27,12 @@ from so106_lab.identification.fit import fit_model
 from so106_lab.identification.survey import LoopSubject, plan_for, survey
 from so106_lab.identification.truth import HiddenPlant
 from so106_lab.stack import Loop, Stack
+from so106_sim.backend import SimBackend
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.mounting import lopsided, to_lerobot
 
 FIGURES = load_figures()
-HIDDEN = HiddenPlant(stiffness=0.6, mass=1.2, payload_kg=0.1, friction=2.0)
+HIDDEN = HiddenPlant(stiffness=0.6, mass=1.2, payload_kg=0.1, friction=2.0, load_friction=0.6)
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +61,13 @@ def test_the_saved_model_cuts_the_error_on_another_path_threefold(result, tmp_pa
     identified = figures_for("gripper", tmp_path / "model.yaml")
     before, after = (HIDDEN.tracking_error_m(model, 7, 4.0) for model in (FIGURES, identified))
     assert after < before / 3 and after < 0.004
+
+
+def test_on_another_friction_law_it_brings_tracking_under_a_millimetre():
+    plant = HiddenPlant(stiffness=0.85, mass=1.15, m6_friction=1.0)
+    model = fit_model(FIGURES, survey(LoopSubject(plant.stack(FIGURES)))).model
+    after = measure_accuracy(SimBackend(model.apply(FIGURES), plant=plant))
+    assert after.tracking_m < 0.001 and after.holding_m < 0.001 and after.force_n < 3.0
 
 
 def test_the_intervals_cover_the_truth_and_are_narrow_where_motion_decides(result):
@@ -104,7 +113,7 @@ def test_a_test_weight_must_show_in_the_motion(unweighted, weighted):
 
 
 def test_a_forgotten_test_weight_leaves_the_first_model(samples, unweighted, tmp_path, monkeypatch):
-    monkeypatch.setattr(identify, "_measure", lambda *_: ("gripper", samples))
+    monkeypatch.setattr(identify, "_measure", lambda *_: (FIGURES, samples))
     monkeypatch.setattr(identify, "_await_weight", lambda _: None)
     monkeypatch.setattr("so106_lab.identification.fit.fit_model", lambda *_: unweighted)
     with pytest.raises(So106Error, match="about 0 g more"):

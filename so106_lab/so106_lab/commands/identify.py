@@ -19,6 +19,7 @@ from so106_description.errors import So106Error
 from so106_lab.commands.options import add_namespace, number_between, stop_requests
 
 if TYPE_CHECKING:
+    from so106_description.figures import Figures
     from so106_description.identified import ArmModel
     from so106_lab.identification.fit import Sample
 
@@ -47,11 +48,11 @@ def _check_writable(path: Path, overwrite: bool) -> None:
         raise So106Error(f"{path}: cannot write a file there")
 
 
-def _measure(args: argparse.Namespace, weight_kg: float) -> tuple[str, list[Sample]]:
+def _measure(args: argparse.Namespace, weight_kg: float) -> tuple[Figures, list[Sample]]:
     from tqdm import tqdm
 
     from so106_lab.identification.live import TOPICS, LiveSubject
-    from so106_lab.identification.survey import survey
+    from so106_lab.identification.survey import figures_of, survey
     from so106_lab.tap import Tap
     from so106_ros import Arm
 
@@ -62,7 +63,7 @@ def _measure(args: argparse.Namespace, weight_kg: float) -> tuple[str, list[Samp
     ):
         subject = LiveSubject(arm, tap, lambda: requests)
         progress = partial(tqdm, desc="Moving", unit="leg")
-        return subject.schema.tool, survey(subject, abs(args.seed), weight_kg, progress)
+        return figures_of(subject), survey(subject, abs(args.seed), weight_kg, progress)
 
 
 def _await_weight(weight_kg: float) -> None:
@@ -75,7 +76,6 @@ def _await_weight(weight_kg: float) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from so106_description.figures import load_figures
     from so106_description.identified import save_model
     from so106_lab.identification.findings import check_fit, check_weight, describe, fit_record
     from so106_lab.identification.fit import fit_model
@@ -83,23 +83,23 @@ def run(args: argparse.Namespace) -> int:
     out = Path(os.path.expanduser(args.out))
     _check_writable(out, args.overwrite)
 
-    def fit_and_save(tool: str, samples: list[Sample]) -> ArmModel:
-        result = fit_model(load_figures(tool), samples)
+    def fit_and_save(figures: Figures, samples: list[Sample]) -> ArmModel:
+        result = fit_model(figures, samples)
         print(describe(result))
         check_fit(result)
         save_model(out, result.model, fit_record(result))
         print(f"\nWrote {out}. Start the arm with `--model {out}` to use it.")
         return result.model
 
-    tool, samples = _measure(args, 0.0)
-    bare = fit_and_save(tool, samples)  # So that a second run which fails loses nothing.
+    figures, samples = _measure(args, 0.0)
+    bare = fit_and_save(figures, samples)  # So that a second run which fails loses nothing.
     if args.test_weight:
         _await_weight(args.test_weight)
         try:
             loaded = _measure(args, args.test_weight)[1]
-            alone = fit_model(load_figures(tool), [s._replace(weight_kg=0.0) for s in loaded])
+            alone = fit_model(figures, [s._replace(weight_kg=0.0) for s in loaded])
             check_weight(bare, alone.model, args.test_weight)
-            fit_and_save(tool, samples + loaded)
+            fit_and_save(figures, samples + loaded)
         finally:
             print("Take the test weight off: the model is of the arm without it.")
     return 0

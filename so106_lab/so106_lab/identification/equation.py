@@ -2,8 +2,9 @@
 
 For each sliding joint, with k its stiffness:
 
-    goal(t − delay) − q = (rigid-body torque + armature·q̈ + damping·q̇ + friction·sign q̇) / k
+    e + lead·ė = (load + armature·q̈ + damping·q̇ + friction(load, q̇)·sign q̇) / k
 
+Here e = goal(t − delay) − q, `lead` is the servo's D term, and the load is the links' torque.
 Only ratios to k appear, so a joint's own figures are fitted as such. The masses are shared between
 the joints, which ties their stiffnesses to each other. Nothing but a known weight sets the scale.
 
@@ -22,9 +23,9 @@ from scipy.interpolate import CubicSpline
 from so106_description.arrays import Array, floats
 from so106_description.chain import link_frames, pack_chain
 from so106_description.dynamics import inverse_dynamics, mass_matrix, pack_bodies
-from so106_description.figures import GRAVITY_M_S2, Figures
-from so106_description.identified import RANGES, ArmModel, JointModel
-from so106_lab.identification.signals import DELAYS_S, Signals
+from so106_description.figures import D_PERIOD_S, GRAVITY_M_S2, Figures
+from so106_description.identified import GEAR_RANGES, RANGES, ArmModel, JointModel
+from so106_lab.identification.signals import DELAYS_S, SPEEDS_RAD_S, Signals
 
 # Places in the vector of unknowns.
 STRENGTH = 0  # log of the factor on every servo's stiffness
@@ -39,7 +40,11 @@ DAMPING = slice(32, 38)
 FRICTION = slice(38, 44)
 DELAY = 44  # s
 RATTLE = slice(45, 51)  # s³: the share of a slack joint's lead that goes with its jerk
-COUNT = 51
+LOAD_FRICTION = slice(51, 57)  # These two are each joint's share of its load, less the common one.
+STICTION = slice(57, 63)
+COMMON = slice(63, 65)  # The two, as all joints have them, less the nominal ones.
+CURVE = slice(65, 67)  # log of the factors on every joint's stiction speed and shape
+COUNT = 67
 
 _ENGAGING_NM = 0.12  # Gravity keeps a joint's gears engaged if it exceeds this,
 _ENGAGING_RAD_S2 = 3.0  # and what this acceleration of its links takes.
@@ -54,7 +59,10 @@ def beliefs() -> tuple[Array, Array, Array, Array]:
     table[PAYLOAD] = 0.0, 1.0, *RANGES["payload_kg"][:2]
     table[WEIGHT, 1] = 0.01  # A kitchen scale, and a weight fixed within a few millimetres.
     table[ARMATURE] = table[DAMPING] = 1.0, 3.0, 0.05, np.inf
-    table[FRICTION] = 1.0, 5.0, 0.0, np.inf
+    table[FRICTION] = 1.0, 10.0, 0.0, np.inf
+    table[LOAD_FRICTION, 1] = table[STICTION, 1] = 0.1
+    table[COMMON, 1] = 0.2
+    table[CURVE] = (0.0, 0.7, -2.5, 2.0), (0.0, 1.0, -0.6, 2.4)
     table[DELAY] = 0.011, 0.05, *RANGES["delay_s"][:2]
     table[RATTLE, 1] = 1e-3
     return table[:, 0], table[:, 1], table[:, 2], table[:, 3]
@@ -69,6 +77,7 @@ class Unknowns:
         self.nominal_stiffness = floats([joint.servo.stiffness for joint in figures.joints])
         own = [[s.armature, s.viscous + s.back_emf, s.friction] for s in servos]
         self._nominal_ratios = floats(own).T / self.nominal_stiffness
+        self._nominal_gears = floats([[getattr(s, name) for s in servos] for name in GEAR_RANGES])
         # The two unit directions across each of the axes of joints 2 to 6.
         self.across = floats([np.eye(3)[np.abs(j.axis) < 0.5] for j in figures.joints[1:]])
 
@@ -79,6 +88,11 @@ class Unknowns:
         """Armature, damping and friction over stiffness, 3 × 6 [s², s, rad]."""
         return self._nominal_ratios * floats([x[ARMATURE], x[DAMPING], x[FRICTION]])
 
+    def gears(self, x: Array) -> Array:
+        """Each of `GEAR_RANGES`, 4 × 6. A share may be a little under zero."""
+        shares = self._nominal_gears[:2] + [x[LOAD_FRICTION], x[STICTION]] + x[COMMON, None]
+        return np.vstack([shares, self._nominal_gears[2:] * np.exp(x[CURVE, None])])
+
     def loads(self, x: Array) -> Array:
         """How much there is of each of the loads in `Equation`."""
         masses = np.exp(x[MASS] + x[OWN_MASS])
@@ -88,6 +102,7 @@ class Unknowns:
         stiffness, masses = self.stiffness(x), self.loads(x)[:6]
         armature, damping, friction = self.ratios(x) * stiffness
         shifts = [np.zeros(3), *np.einsum("jk,jkx->jx", x[SHIFT].reshape(5, 2), self.across)]
+        gears = dict(zip(GEAR_RANGES, self.gears(x), strict=True))
         joints = {
             joint.name: JointModel(
                 stiffness=float(stiffness[i]),
@@ -96,6 +111,8 @@ class Unknowns:
                 armature=float(armature[i]),
                 link_mass=float(joint.link.mass * masses[i]),
                 link_com=joint.link.com + shifts[i],
+                servo=joint.servo.model.name,
+                **{key: float(row[i].clip(*GEAR_RANGES[key][:2])) for key, row in gears.items()},
             )
             for i, joint in enumerate(self.figures.joints)
         }
@@ -155,12 +172,25 @@ class Equation:
         slack = _slack(unknowns.figures, signals.position)
         self._rattle = signals.jerk * slack
         self.groups = self.sliding & slack, self.sliding & ~slack  # Each has its own noise.
-        self._lead = CubicSpline(DELAYS_S, signals.goals - signals.position)
+        self._speeds = signals.speeds
+        # On average the D term is of the rate one period ago.
+        goal_rates = -CubicSpline(DELAYS_S, signals.goals)(DELAYS_S + D_PERIOD_S, 1)
+        speed = signals.velocity - D_PERIOD_S * (
+            signals.acceleration - D_PERIOD_S * signals.jerk / 2
+        )
+        lead_s = floats([joint.servo.lead_s for joint in unknowns.figures.joints])
+        errors = signals.goals - signals.position + lead_s * (goal_rates - speed)
+        self._lead = CubicSpline(DELAYS_S, errors)
 
     def misfit(self, x: Array) -> Array:
         """How far the goal led the joint, less how far the model says that it should [rad]."""
         unknowns = self._unknowns
         torque = self._torques @ unknowns.loads(x) + math.exp(x[WEIGHT]) * self._weight_torques
+        sliding, stiction, speed, shape = unknowns.gears(x)
+        slow = np.einsum(
+            "snj,sj->nj", self._speeds, np.exp(-((SPEEDS_RAD_S[:, None] / speed) ** shape))
+        )
+        torque += np.abs(torque) * (sliding + stiction * slow) * self._motion[2]
         own = np.einsum("kj,knj->nj", unknowns.ratios(x), self._motion) + x[RATTLE] * self._rattle
         return floats(self._lead(x[DELAY]) - torque / unknowns.stiffness(x) - own)
 

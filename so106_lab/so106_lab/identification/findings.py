@@ -82,10 +82,9 @@ def caveats(result: Identification) -> list[str]:
 def _cell(result: Identification, kind: str, joint: str) -> str:
     if (estimate := result.estimates.get((kind, joint))) is None:
         return "- "
-    return (
-        f"{estimate.value:.3g} ±{100 * estimate.half_width / estimate.value:.0f}%"
-        + _MARKS[estimate.basis]
-    )
+    value, half_width, basis = estimate
+    spread = f"{half_width / value:.0%}" if half_width < value else f"{half_width:.1g}"
+    return f"{value:.{3 if value > 0.01 else 2}g} ±{spread}{_MARKS[basis]}"
 
 
 def describe(result: Identification) -> str:

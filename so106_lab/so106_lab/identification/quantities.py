@@ -14,6 +14,8 @@ UNITS = {
     "damping/stiffness": "s",
     "armature/stiffness": "s²",
     "payload/stiffness": "kg·rad/(N·m)",
+    "load friction": "of load",
+    "stiction": "of load",
     "stiffness": "N·m/rad",
     "gravity": "N·m",
     "friction": "N·m",
@@ -58,6 +60,9 @@ def quantities(figures: Figures, model: ArmModel) -> dict[Key, float]:
         own = {"friction": joint.friction, "damping": joint.damping, "armature": joint.armature}
         own |= {"gravity": gravity[name]} if name in gravity else {}
         values["stiffness", name] = joint.stiffness
+        if name in gravity:
+            values["load friction", name] = joint.load_friction
+            values["stiction", name] = joint.stiction
         for kind, value in own.items():
             values[kind, name], values[f"{kind}/stiffness", name] = value, value / joint.stiffness
     order = list(UNITS)

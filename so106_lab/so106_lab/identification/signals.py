@@ -16,15 +16,16 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
 from so106_description.arrays import Array, floats
-from so106_description.figures import TICK_RAD
+from so106_description.figures import D_PERIOD_S, Figures
 from so106_description.identified import RANGES
 from so106_description.interface.backend import BackendInfo, ServoState
-from so106_sim.servos import MAX_SPEED_TICKS_S
 
-DELAYS_S = np.arange(0.0, RANGES["delay_s"][1] + 0.01, 0.005)
+DELAYS_S = np.arange(0.0, RANGES["delay_s"][1] + D_PERIOD_S + 0.01, 0.005)
+SPEEDS_RAD_S = np.arange(0.0, 1.3, 0.04)
 
 _GRID_S = 0.001
 _WINDOW_S = 0.07  # The Gaussian's standard deviation.
+_SPEED_WINDOW_S = 0.015  # Short, because friction is far from linear in speed.
 _REACH_S = 3 * _WINDOW_S
 _SPACING_S = 0.05
 _SLIDING_RAD_S = 0.04  # Slower than this, a joint may be stuck, or crossing its backlash.
@@ -47,6 +48,7 @@ class Signals:
     acceleration: Array
     jerk: Array
     goals: Array  # One n × 6 array for each of DELAYS_S: the goal in force, were that the delay.
+    speeds: Array  # One for each of SPEEDS_RAD_S: the share of the window spent at that speed.
     sliding: Array  # 1 where the joint moves one way through the whole window, else 0.
 
     @staticmethod
@@ -57,9 +59,9 @@ class Signals:
         return Signals(*(column(field.name) for field in fields(Signals)))
 
 
-def _targets(grid_s: Array, starts_s: Array, goals: Array) -> Array:
+def _targets(grid_s: Array, starts_s: Array, goals: Array, max_speed: Array) -> Array:
     """The servo's internal target, which goes to each new goal at a bounded speed."""
-    ramps_s = np.abs(np.diff(goals, axis=0, prepend=goals[:1])) / (MAX_SPEED_TICKS_S * TICK_RAD)
+    ramps_s = np.abs(np.diff(goals, axis=0, prepend=goals[:1])) / max_speed
     newest = np.maximum(starts_s.searchsorted(grid_s + _GRID_S / 2) - 1, 0)
     # A ramp is counted as a step at its middle, and a grid cell gets its share of a step.
     since_s = (grid_s - starts_s[newest])[:, None] - ramps_s[newest] / 2
@@ -68,7 +70,7 @@ def _targets(grid_s: Array, starts_s: Array, goals: Array) -> Array:
     return targets
 
 
-def signals_of(readings: Sequence[Reading], info: BackendInfo) -> Signals | None:
+def signals_of(readings: Sequence[Reading], info: BackendInfo, figures: Figures) -> Signals | None:
     """Window one leg's readings. None if too few of them came in an unbroken run."""
     states = [reading.state for reading in readings]
     times_s = floats([state.time_s for state in states])
@@ -84,12 +86,14 @@ def signals_of(readings: Sequence[Reading], info: BackendInfo) -> Signals | None
     # cycle, so one that acts at once is on average half a cycle late: that is the least delay.
     cycle_s = float(np.median(np.diff(times_s)))
     grid_s = np.arange(0.0, times_s[-1], _GRID_S, dtype=float)
-    targets = _targets(grid_s, times_s[:-1] + latency_s - cycle_s / 2, goals[1:])
+    max_speed = floats([joint.servo.model.max_speed for joint in figures.joints])
+    targets = _targets(grid_s, times_s[:-1] + latency_s - cycle_s / 2, goals[1:], max_speed)
 
-    def windowed(values: Array) -> Array:
-        return floats(gaussian_filter1d(values, _WINDOW_S / _GRID_S, axis=0, mode="nearest"))
+    def windowed(values: Array, window_s: float = _WINDOW_S) -> Array:
+        return floats(gaussian_filter1d(values, window_s / _GRID_S, axis=0, mode="nearest"))
 
-    smooth = windowed(CubicSpline(times_s, position)(grid_s))
+    joined = CubicSpline(times_s, position)(grid_s)
+    smooth = windowed(joined)
     rate = np.gradient(smooth, _GRID_S, axis=0)
     acceleration = np.gradient(rate, _GRID_S, axis=0)
     reach, lags = round(_REACH_S / _GRID_S), np.rint(DELAYS_S / _GRID_S).astype(int)
@@ -99,12 +103,18 @@ def signals_of(readings: Sequence[Reading], info: BackendInfo) -> Signals | None
         at = at[(grid_s[at] < early_s) | (grid_s[at] > late_s)]
     if not len(at):
         return None
-    around = rate[at + np.arange(-reach, reach + 1, 15)[:, None]] * np.sign(rate[at])
+    offsets = np.arange(-reach, reach + 1, 15)
+    around = rate[at + offsets[:, None]] * np.sign(rate[at])
+    speed = np.abs(np.gradient(windowed(joined, _SPEED_WINDOW_S), _GRID_S, axis=0))
+    steps = np.minimum(speed[at + offsets[:, None]], SPEEDS_RAD_S[-1]) / SPEEDS_RAD_S[1]
+    nearness = np.maximum(1 - np.abs(steps[..., None] - np.arange(len(SPEEDS_RAD_S))), 0.0)
+    weights = np.exp(-0.5 * (offsets * _GRID_S / _WINDOW_S) ** 2)
     return Signals(
         position=smooth[at],
         velocity=rate[at],
         acceleration=acceleration[at],
         jerk=np.gradient(acceleration, _GRID_S, axis=0)[at],
         goals=windowed(targets)[at - lags[:, None]],
+        speeds=np.einsum("w,wnjs->snj", weights / weights.sum(), nearness),
         sliding=floats(around.min(axis=0) > _SLIDING_RAD_S),
     )

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Protocol
 
 from so106_description.arrays import Array
 from so106_description.errors import So106Error
-from so106_description.figures import load_figures
-from so106_description.interface.backend import BackendInfo
+from so106_description.figures import Figures, load_figures
+from so106_description.interface.backend import BackendInfo, with_servos_of
 from so106_description.interface.commands import Chunk
 from so106_description.interface.view import ActionSchema
 from so106_description.scene import Obstacle
@@ -55,6 +55,11 @@ class LoopSubject:
         return readings[1:]
 
 
+def figures_of(subject: Subject) -> Figures:
+    """The nominal arm, with the subject's tool and servos."""
+    return with_servos_of(subject.info, load_figures(subject.schema.tool))
+
+
 def plan_for(subject: Subject, seed: int = 0) -> list[Leg]:
     """Plan the path, or raise `So106Error` if this arm cannot be measured as it is."""
     schema = subject.schema
@@ -64,8 +69,7 @@ def plan_for(subject: Subject, seed: int = 0) -> list[Leg]:
         raise So106Error(f"the controller is in {schema.mode} mode: run `so106 set mode position`")
     if not all(subject.info.stiffness):
         raise So106Error("this measures position servos: start the sim with `--actuator servo`")
-    figures = load_figures(schema.tool)
-    return plan_legs(figures, schema, subject.obstacles, subject.reference, seed)
+    return plan_legs(figures_of(subject), schema, subject.obstacles, subject.reference, seed)
 
 
 def survey(
@@ -75,8 +79,8 @@ def survey(
     progress: Callable[[list[Leg]], Iterable[Leg]] = iter,
 ) -> list[Sample]:
     """Move the arm out and back, carrying a test weight of `weight_kg`."""
-    samples = []
+    samples, figures = [], figures_of(subject)
     for leg in progress(plan_for(subject, seed)):
-        if signals := signals_of(subject.play(leg), subject.info):
+        if signals := signals_of(subject.play(leg), subject.info, figures):
             samples.append(Sample(signals, leg.held_out, weight_kg))
     return samples

@@ -37,7 +37,10 @@ class HiddenPlant(PlantSettings):
         for joint in replace(self, payload_kg=0.0).apply(nominal).joints:
             servo, link = joint.servo.model, joint.link
             losses = servo.viscous + servo.back_emf, servo.friction, servo.armature
-            joints[joint.name] = JointModel(joint.servo.stiffness, *losses, link.mass, link.com)
+            gears = servo.load_friction, servo.stiction
+            joints[joint.name] = JointModel(
+                joint.servo.stiffness, *losses, link.mass, link.com, *gears
+            )
         delay_s = SimBackend(nominal).info.delay_s + self.extra_delay_s
         return quantities(nominal, ArmModel(tool, joints, self.payload_kg, delay_s))
 
