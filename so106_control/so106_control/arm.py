@@ -14,7 +14,7 @@ from so106_control.impedance import Impedance
 from so106_control.law import ERROR, ERROR_RATE, FOLLOW, SOFT_TORQUE, STIFF, Law
 from so106_control.reference.channel import Channel
 from so106_control.reference.guard import CollisionGuard
-from so106_control.reference.limits import ARM_RATES, LOWER, UPPER, pack_limits
+from so106_control.reference.limits import ARM_RATES, LOWER, UPPER, VELOCITY, pack_limits
 from so106_control.reference.motion import Goal, Line
 from so106_control.reference.stream import OVERSHOOT_RAD
 from so106_control.reference.track import Track
@@ -64,7 +64,7 @@ class ArmControl:
         self.effort_ends_s = math.inf
         self._anchor: Array | None = None
         self._deferred: deque[tuple[float, Command]] = deque(maxlen=32)
-        self._lag_s = self._slow_age_s = 0.0
+        self._lag_s = self._early_s = self._slow_age_s = 0.0
         self._state = ServoState(0.0, 0, np.zeros(6), np.zeros(6), np.zeros(6))
 
     @property
@@ -75,11 +75,14 @@ class ArmControl:
     def follows_reference(self) -> bool:
         return self.regime in ("position", "impedance") and self._anchor is None
 
-    def configure(self, info: BackendInfo, settings: Settings) -> None:
-        self.law.configure(info, settings)
+    def configure(self, figures: Figures, info: BackendInfo, settings: Settings) -> None:
+        self.law.configure(figures, info, settings)
+        self._early_s = info.delay_s - 0.7 / info.rate_hz  # A reading names the last cycle's goal.
         self._lag_s = info.delay_s + 1.3 / info.rate_hz  # A reading acts in the next bus cycle.
         scale = settings.speed_scale * (1.0 if info.calibrated else UNCALIBRATED_SPEED_SCALE)
-        self.track.set_limits(pack_limits(info.lower[:6], info.upper[:6], ARM_RATES, scale))
+        limits = pack_limits(info.lower[:6], info.upper[:6], ARM_RATES, 1.0)
+        limits[VELOCITY] = scale * np.minimum(limits[VELOCITY], info.max_velocity[:6] or np.inf)
+        self.track.set_limits(limits)
 
     def restart(self, state: ServoState, now_s: float) -> None:
         """Hold the measured pose, with no integral and no memory of any command."""
@@ -89,7 +92,7 @@ class ArmControl:
         self._set_anchor(None)
         self.track.restart(state.position[:6], now_s)
         self.law.reset()
-        self.estimator.reset()
+        self.estimator.reset(state)
 
     def rejoin(self, state: ServoState, now_s: float) -> None:
         """Go on from rest after the back end has held the arm for a moment."""
@@ -222,7 +225,7 @@ class ArmControl:
         self._slow_age_s += dt_s
         if self._slow_age_s < _SLOW_PERIOD_S:
             return None
-        self.estimator.observe(state, self._slow_age_s)
+        self.estimator.observe(state, self._early_s, self._slow_age_s)
         self._slow_age_s = 0.0
         if free:
             self._follow_arm(state)

@@ -12,7 +12,13 @@ from so106_control.ownership import Ownership
 from so106_control.settings import Settings
 from so106_description.errors import Refusal, So106Error
 from so106_description.figures import Figures
-from so106_description.interface.backend import HOLD_AFTER_S, BackendInfo, ServoCommand, ServoState
+from so106_description.interface.backend import (
+    HOLD_AFTER_S,
+    BackendInfo,
+    ServoCommand,
+    ServoState,
+    with_servos_of,
+)
 from so106_description.interface.commands import Owner
 
 _STATE_TIMEOUT_S = 0.1  # With no reading for this long, leave the hold to the back end.
@@ -65,7 +71,8 @@ class Drive:
         self.info, self.ownership.hot = info, bool(info.hot)
         if info.fault:
             self.stop(now_s, "fault", info.fault)
-        self.configure(self.settings, now_s)
+        before, self.figures = self.figures, with_servos_of(info, self.figures)
+        self.configure(self.settings.following(before, self.figures), now_s)
 
     def configure(self, settings: Settings, now_s: float) -> None:
         if (
@@ -78,9 +85,9 @@ class Drive:
         mode, self.settings = self.mode, settings
         if self.info is None:
             return
-        self.arm.configure(self.info, settings)
+        self.arm.configure(self.figures, self.info, settings)
         if self.gripper:
-            self.gripper.configure(self.info)
+            self.gripper.configure(self.figures, self.info)
         if not self.latch and (self.arm.regime != "effort" or mode != self.mode):
             self.arm.switch(self.mode)
 

@@ -12,7 +12,7 @@ from so106_description.figures import Figures
 from so106_description.interface.backend import BackendInfo, ServoState
 
 DEFAULT_FORCE_N = 20.0
-MIN_FORCE_N, MAX_FORCE_N = 6.0, 35.0  # Friction alone takes about 4 N; more heats the servo.
+MIN_FORCE_N, MAX_FORCE_N = 6.0, 35.0  # Friction alone takes about 3 N; more heats the servo.
 _LEAD_M = 0.008  # The reference stays this close to the jaws, so it cannot wind up.
 _STILL_M_S, _GRASP_AFTER_S = 0.004, 0.15
 
@@ -26,11 +26,7 @@ class GripperControl:
         )
         self.track = Track(limits, dt_s)
         self.channel = Channel(self.track, overshoot=0.001)
-        servo, gearing = figures.servos[6], float(figures.gearing[6])
-        self._kp, self._kd = servo.stiffness * gearing**2, servo.model.back_emf * gearing**2
-        self._viscous = servo.model.viscous * gearing**2
-        self._friction = servo.model.friction * gearing
-        self._mass = servo.model.armature * gearing**2
+        self._take_servo(figures)
         self._window = self.track.window = np.zeros((2, 1))
         self._k = self._b = self._delay_s = self.commanded_s = 0.0
         self._max_force_n = self._force_n = DEFAULT_FORCE_N
@@ -43,9 +39,16 @@ class GripperControl:
             return "grasped" if self._error < 0.0 else "holding"
         return "moving" if self.channel.busy or self._stalled_s else "holding"
 
-    def configure(self, info: BackendInfo) -> None:
+    def _take_servo(self, figures: Figures) -> None:
+        servo, gearing = figures.servos[6], float(figures.gearing[6])
+        self._kp, self._kd = servo.stiffness * gearing**2, servo.model.back_emf * gearing**2
+        self._viscous = servo.model.viscous * gearing**2
+        self._friction = servo.model.friction * gearing
+        self._mass = servo.model.armature * gearing**2
+
+    def configure(self, figures: Figures, info: BackendInfo) -> None:
+        self._take_servo(figures)
         self._k, self._b, self._delay_s = info.stiffness[6], info.damping[6], info.delay_s
-        self._kp, self._kd = self._k or self._kp, self._b or self._kd
         self._max_force_n = min(MAX_FORCE_N, info.max_effort[6])
         self.track.set_limits(pack_limits(info.lower[6:], info.upper[6:], GRIPPER_RATES, 1.0))
 

@@ -15,12 +15,13 @@ import numpy as np
 from scipy.linalg import eigh
 
 from so106_control import law
-from so106_control.law import ERROR, ERROR_RATE, FOLLOW, SOFT_TORQUE, SPEED, Law
+from so106_control.law import ERROR, ERROR_RATE, FOLLOW, GRAVITY, SOFT_TORQUE, SPEED, Law
 from so106_description.arrays import Array, floats
 from so106_description.chain import link_frames, pose_and_jacobian
 from so106_description.compiled import kernel
 from so106_description.dynamics import mass_matrix
 from so106_description.errors import Refusal
+from so106_description.friction import dry_friction
 
 MAX_FORCE_N = 20.0
 MAX_MOMENT_NM = 2.0
@@ -105,6 +106,20 @@ def _spring(
     return force > 1.0 or moment > 1.0
 
 
+@kernel
+def _loosen(table: Array, gears: Array, still_s: float) -> None:
+    """Rock each joint once by its dry friction, soon after the reference has come to rest.
+
+    Friction locks in the extra force of an impact. One cycle of this size frees it, and is too
+    small to move a joint that is in balance.
+    """
+    phase = (still_s - _LOOSEN_AFTER_S) / _LOOSEN_S
+    if 0.0 < phase < 1.0:
+        for i in range(len(gears)):
+            friction = dry_friction(gears[i], table[GRAVITY, i] + table[SOFT_TORQUE, i], 0.0)
+            table[SOFT_TORQUE, i] += 0.9 * math.sin(2 * math.pi * phase) * friction
+
+
 def _six(values: Array, what: str) -> Array:
     if values.shape != (6,) or not np.isfinite(values).all():
         raise Refusal(f"{what} takes six finite values, not {values.ravel()[:8].tolist()}")
@@ -151,22 +166,11 @@ class Impedance:
         arm = self._law.table, self._law.chain, q, reference
         self.capped = _spring(*arm, self._spring, dt_s, self._gains, self._jacobian)
         self._still_s = 0.0 if np.abs(reference[1]).max() > 1e-3 else self._still_s + dt_s
-        self._loosen()
+        _loosen(self._law.table, self._law.gears, self._still_s)
         self._gains_age_s += dt_s
         if self._gains_age_s >= _DESIGN_PERIOD_S:
             self._gains_age_s = 0.0
             self._design(q, lag_s)
-
-    def _loosen(self) -> None:
-        """Rock each joint once by its dry friction, soon after the reference has come to rest.
-
-        Friction locks in the extra force of an impact. One cycle of this size frees it, and is too
-        small to move a joint that is in balance.
-        """
-        phase = (self._still_s - _LOOSEN_AFTER_S) / _LOOSEN_S
-        if 0.0 < phase < 1.0:
-            table = self._law.table
-            table[SOFT_TORQUE] += 0.9 * math.sin(2 * math.pi * phase) * table[law.FRICTION]
 
     def _design(self, q: Array, lag_s: float) -> None:
         frames, inertia, table = np.empty((7, 3, 4)), np.empty((6, 6)), self._law.table

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from so106_control.controller import RATE_HZ, Controller
+from so106_control.settings import GAIN_RANGES
 from so106_control.warm_up import warm_up
 from so106_description.arrays import floats
 from so106_description.figures import Figures
@@ -76,9 +77,7 @@ class ControllerNode:
 
     def _subscribe(self) -> None:
         node, core = self._node, self._core
-        node.subscribe(
-            topics.SERVO_INFO, lambda data, at: core.set_backend(decode_json(data, BackendInfo), at)
-        )
+        node.subscribe(topics.SERVO_INFO, self._on_info)
         node.subscribe(
             topics.TARGET_JOINT,
             lambda data, at: core.target_joint(decode_joints(data, at), at),
@@ -102,6 +101,12 @@ class ControllerNode:
         self._scene = SceneGate(node, lambda obstacles, _: core.set_obstacles(obstacles))
         node.serve(topics.STOP, lambda _, at: core.stop(at), urgent=True)
         node.serve(topics.RESUME, self._on_resume)
+
+    def _on_info(self, data: bytes, at: float) -> None:
+        before = self._core.settings
+        self._core.set_backend(decode_json(data, BackendInfo), at)
+        if (settings := self._core.settings) != before:  # The default gains follow the servos.
+            self._node.params.set({name: list(getattr(settings, name)) for name in GAIN_RANGES})
 
     def _on_resume(self, *_: object) -> None:
         # A zero stamp would let a command that is still queued from the stop pass as new.

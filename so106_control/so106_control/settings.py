@@ -17,7 +17,7 @@ from so106_description.interface.view import MODES
 MIN_SPEED_SCALE = 0.01
 GAIN_RANGES = {"kp": (0.1, 200.0), "kd": (0.0, 10.0), "ki": (0.0, 2000.0)}
 # ki over kp [1/s]. Lower on the joints that gravity does not load: they hunt in their backlash.
-_INTEGRAL_RATES = (3.0, 5.0, 5.0, 4.0, 3.0, 3.0)
+_INTEGRAL_RATES = (1.5, 4.0, 4.0, 4.0, 2.0, 2.0)
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,12 @@ class Settings:
             kd=tuple(servo.model.back_emf for servo in servos),
             ki=tuple(ki.tolist()),
         )
+
+    def following(self, before: Figures, after: Figures) -> Settings:
+        """Return these settings for other servos: each gain left at its default follows them."""
+        old, new = Settings.defaults(before), Settings.defaults(after)
+        untouched = [name for name in GAIN_RANGES if getattr(self, name) == getattr(old, name)]
+        return replace(self, **{name: getattr(new, name) for name in untouched})
 
     def changed(self, **changes: Any) -> Settings:
         """Return the changed settings, or raise `Refusal`. A gain is one value or six."""

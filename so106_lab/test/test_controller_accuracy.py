@@ -3,50 +3,72 @@
 import numpy as np
 import pytest
 
-from so106_description.chain import forward, pack_chain
+from so106_control.settings import Settings
 from so106_description.figures import load_figures
 from so106_description.scene import Scene
+from so106_lab.accuracy import GoalAsIs, measure_accuracy
 from so106_lab.stack import Loop, Stack
 from so106_lab.trace import Trace
 from so106_sim.backend import PlantSettings, SimBackend
 
 FIGURES = load_figures()
-CHAIN = pack_chain(FIGURES)
 HOME = FIGURES.poses["home"]
 
 
-class GoalAsIs(SimBackend):
-    """The baseline: the reference is written to the servos as their goal."""
+OFF_BY_15 = {
+    "weak and heavy": {"stiffness": 0.85, "mass": 1.15},
+    "strong and light": {"stiffness": 1.15, "mass": 0.85},
+    "each joint its own, with more of all that is not modelled": {
+        "stiffness": (1.15, 0.85, 1.15, 0.85, 1.15, 0.85),
+        "mass": (0.85, 1.15, 0.85, 1.15, 0.85, 1.1),
+        "start_force": (0, 0, 0, 0, 16, 16),
+        "dead_zone": (0, 0, 0, 0, 1, 1),
+        "armature": 2.0,
+        "derivative": 0.5,
+    },
+}
 
-    def offer(self, command, now_s):
-        none = np.zeros(7)
-        return super().offer(command._replace(velocity=none, effort=none), now_s)
 
-
-def fingertip_errors_m(backend):
-    """Return the holding error, and the rms error along a path that moves every joint."""
-    loop, errors = Loop(FIGURES, backend, guarded=False), []
-
-    def measure():
-        wanted = forward(CHAIN, loop.controller.report.reference().position)[0]
-        errors.append(np.linalg.norm((wanted - backend.plant.tool_pose())[:3, 3]))
-
-    loop.run(2.0)
-    times = np.arange(0, 8.01, 0.02)
-    phases = np.outer(times, [1, 2, 1.5, 2, 1.5, 1]) * np.pi / 2
-    loop.send_chunk(times, (1 - np.cos(phases)) / 2 * [0.6, 0.3, -0.3, 0.4, 0.4, 0.5])
-    loop.run_until(measure, 11.0)
-    return np.array([np.mean(errors[-100:]), np.sqrt(np.mean(np.square(errors[:800])))])
+@pytest.mark.parametrize("case", OFF_BY_15)
+def test_with_no_identification_it_is_within_millimetres_on_another_friction_law(case):
+    plant = PlantSettings(m6_friction=1.0, **OFF_BY_15[case])
+    ours = measure_accuracy(SimBackend(FIGURES, plant=plant))
+    assert ours.tracking_m < 0.0025 and ours.holding_m < 0.0015 and ours.hunting_ticks < 1.5
 
 
 @pytest.mark.parametrize(
     ("plant", "most"), [(PlantSettings(), 0.1), (PlantSettings(stiffness=0.6, mass=1.2), 0.2)]
 )
 def test_errors_are_a_fraction_of_those_from_writing_the_goal_as_is(plant, most):
-    ours = fingertip_errors_m(SimBackend(FIGURES, plant=plant))
-    as_is = fingertip_errors_m(GoalAsIs(FIGURES, plant=plant))
-    print(f"holding and tracking error [mm]: {1e3 * ours}, against {1e3 * as_is}")
-    assert (ours <= most * as_is).all()
+    ours = measure_accuracy(SimBackend(FIGURES, plant=plant))
+    as_is = measure_accuracy(GoalAsIs(FIGURES, plant=plant))
+    assert ours.tracking_m < most * as_is.tracking_m and ours.holding_m < most * as_is.holding_m
+    assert plant.mass != 1.0 or (ours.tracking_m < 0.001 and ours.force_n < 3.0)
+
+
+def test_the_controller_takes_its_servos_from_the_back_end():
+    weak = FIGURES.servo_models["sts3215_7v4"].at_volts(5.0)
+    other = FIGURES.with_servo_models([FIGURES.servo_models["sts3215"]] * 5 + [weak] * 2)
+    loop = Loop(FIGURES, backend := SimBackend(other))
+    assert loop.controller.settings == Settings.defaults(other)
+    assert loop.view().schema.max_velocity[4:6] == pytest.approx([2.0, 5.45 * 5 / 7.4 / 2])
+    loop.send_joints(HOME)
+    loop.run(3.0)
+    assert backend.plant.position[:6] == pytest.approx(HOME, abs=0.004)
+
+
+def test_what_is_learnt_against_a_blocked_joint_does_not_spoil_later_motion():
+    stack = Stack(scene=Scene(start=tuple(HOME)))
+    stack.backend.plant.hold([np.nan, HOME[1], *[np.nan] * 5])
+    times = np.arange(0, 4.01, 0.02)
+    wave = np.outer(1 - np.cos(np.pi * times), np.eye(6)[1])
+    stack.send_chunk(times, HOME - 0.018 * wave)
+    stack.run(4.0)
+    stack.backend.plant.hold(None)
+    stack.run(1.5)
+    stack.send_chunk(times, HOME - 0.2 * wave)
+    trace = Trace(stack).run(4.0)
+    assert np.abs(trace.true_position - trace.reference).max() < 0.02
 
 
 def elbow_sag_rad(kp, gravity_compensation):

@@ -112,7 +112,7 @@ def test_freedrive_carries_the_arm_and_leaves_it_where_it_is_put(actuator):
     assert np.ptp(Trace(stack).run(2.0).true_position, axis=0).max() < 0.005
     stack.backend.plant.push(np.array([0.0, 2.0, 3.0]), np.zeros(3))
     tool = stack.backend.plant.tool_pose
-    assert stack.run_until(lambda: np.linalg.norm(tool()[:3, 3] - start) > 0.03, 1.0)
+    assert stack.run_until(lambda: np.linalg.norm(tool()[:3, 3] - start) > 0.035, 1.0)
     stack.backend.plant.push(np.zeros(3), np.zeros(3))
     stack.run(1.0)
     assert np.linalg.norm(tool()[:3, 3] - start) > 0.03
@@ -127,7 +127,8 @@ def test_freedrive_carries_the_arm_and_leaves_it_where_it_is_put(actuator):
 @both_actuators
 def test_an_effort_drives_its_joint_alone_and_times_out_into_a_hold(actuator):
     stack = Stack(actuator=actuator)
-    trace = Trace(stack).run(1.0, lambda: stack.send_joints({"shoulder_pan": 0.6}, "effort"))
+    effort = {"shoulder_pan": 0.6 if actuator == "servo" else 0.08}  # A servo's back-EMF drags.
+    trace = Trace(stack).run(1.0, lambda: stack.send_joints(effort, "effort"))
     assert 0.15 < trace.true_speed[-1, 0] < 0.8
     trace.run(2.0)
     assert np.ptp(trace.true_position[-1000:], axis=0).max() < 0.01
@@ -137,7 +138,7 @@ def test_an_effort_drives_its_joint_alone_and_times_out_into_a_hold(actuator):
 
 
 RUNAWAYS = {
-    "freedrive, pushed at the table": ("freedrive", [0, 0, -4.0], None),
+    "freedrive, pushed at the table": ("freedrive", [0, 0, -6.0], None),
     "freedrive, swung to a limit": ("freedrive", None, None),
     "effort, to a limit": ("position", None, {"shoulder_pan": 1.5}),
     "effort, at the table": ("position", None, {"shoulder_lift": 2.0}),

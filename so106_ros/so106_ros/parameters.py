@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import rclpy.node
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rclpy.parameter import Parameter
 
 from so106_description.errors import Refusal
 
@@ -81,6 +82,10 @@ class Parameters:
 
         start = float(default) if isinstance(default, int | float) else list(map(float, default))
         return self._declare(name, start, meaning, convert, on_set)
+
+    def set(self, values: Mapping[str, Any]) -> None:
+        """Change live parameters from inside the node."""
+        self._node.set_parameters([Parameter(name, value=value) for name, value in values.items()])
 
     def _declare(
         self, name: str, default: Any, meaning: str, convert: Callable[[Any], T], on_set: Setter[T]

@@ -3,8 +3,8 @@
     (J s² + c s + k) q = −C(s) e^(−sT) q,    C = (kp − k) + (kd − b) s + ki / s
 
 The actuator's own spring k and damper b (a part of c) act at once. Only C, the rest of the gains,
-crosses the bus and so suffers its delay T. The other joints are taken as held, and dry friction,
-backlash and the torque cap are left out.
+crosses the bus and so suffers its delay T. A servo's D term acts on both k and C. The other joints
+are taken as held, and dry friction, backlash, adaptation and the torque cap are left out.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from so106_description.arrays import Array
 from so106_description.chain import link_frames, pack_chain
 from so106_description.dynamics import mass_matrix, pack_bodies
+from so106_description.figures import D_PERIOD_S
 from so106_lab.stack import Stack
 
 _OMEGA = np.geomspace(0.01, 3000.0, 4000)  # rad/s
@@ -59,11 +60,12 @@ def joint_margins(stack: Stack) -> dict[str, Margins]:
     ):
         k, b, model = info.stiffness[i], info.damping[i], joint.servo.model
         strength = joint.servo.stiffness / nominal.servo.stiffness if k else 1.0
+        spring = strength * (1 + (k > 0) * joint.servo.lead_s * _S * np.exp(-D_PERIOD_S * _S))
         remote = gains.kp[i] - k + (gains.kd[i] - b) * _S + gains.ki[i] / _S
         found[joint.name] = loop_margins(
             body=inertias[i] * _S**2 + model.viscous * _S,
-            local=_S * (model.back_emf if b else 0.0) + complex(strength * k),
-            remote=strength * remote * np.exp(-delay_s * _S),
+            local=_S * (model.back_emf if b else 0.0) + spring * k,
+            remote=spring * remote * np.exp(-delay_s * _S),
         )
     return found
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from so106_description.arrays import Array, floats
+from so106_description.chain import pack_chain
+from so106_description.dynamics import joint_torques, pack_bodies
+from so106_description.friction import dry_friction, pack_friction
 from so106_description.interface.backend import BackendInfo
 from so106_ik import Kinematics, vector_from_pose
 from so106_lab.evaluation.policy import Observation
@@ -21,7 +24,8 @@ class Scripted:
     def __init__(self, task: Task, kinematics: Kinematics, backend: BackendInfo) -> None:
         self._task, self._kinematics = task, kinematics
         models = [joint.servo.model for joint in kinematics.figures.joints]
-        self._friction = floats([model.friction for model in models])
+        self._gears = pack_friction(models)
+        self._arm = pack_chain(kinematics.figures), pack_bodies(kinematics.figures)
         # A servo whose goal trails it by the loop's delay drags like a damper.
         trailing = floats(backend.stiffness) * (backend.delay_s + 1 / backend.rate_hz)
         self._drag = (trailing + backend.damping)[:6] + [model.viscous for model in models]
@@ -47,4 +51,6 @@ class Scripted:
         speeds = floats((np.diff(joints, axis=0) + mend * drift) * seen.rate_hz)
         if seen.interface == "joint_velocity":
             return speeds
-        return floats(self._drag * speeds + self._friction * np.tanh(speeds / 0.01))
+        loads = joint_torques(*self._arm, seen.position[:6])
+        friction = floats([[*map(dry_friction, self._gears, loads, row)] for row in speeds])
+        return floats(self._drag * speeds + friction * np.tanh(speeds / 0.01))
