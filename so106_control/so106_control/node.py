@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from so106_control.controller import RATE_HZ, Controller
+from so106_control.settings import GAIN_RANGES
 from so106_control.warm_up import warm_up
 from so106_description.arrays import floats
 from so106_description.figures import Figures
@@ -79,9 +80,7 @@ class ControllerNode:
 
     def _subscribe(self) -> None:
         node, core = self._node, self._core
-        node.subscribe(
-            topics.SERVO_INFO, lambda data, at: core.set_backend(decode_json(data, BackendInfo), at)
-        )
+        node.subscribe(topics.SERVO_INFO, self._on_info)
         command = partial(node.command, core.admission)
         command(topics.TARGET_JOINT, partial(self._on_joints, core.target_joint), urgent=True)
         command(topics.RESIDUAL_JOINT, partial(self._on_joints, core.residual_joint))
@@ -100,6 +99,12 @@ class ControllerNode:
         )
         node.serve(topics.STOP, lambda _, at: core.stop(at), urgent=True)
         node.serve_command(core.admission, topics.RESUME, core.resume)
+
+    def _on_info(self, data: bytes, at: float) -> None:
+        before = self._core.settings
+        self._core.set_backend(decode_json(data, BackendInfo), at)
+        if (settings := self._core.settings) != before:  # The default gains follow the servos.
+            self._node.params.set({name: list(getattr(settings, name)) for name in GAIN_RANGES})
 
     def _on_state(self, data: bytes, now_s: float) -> None:
         if self._report.has_backend and self._scene.open:  # Until then the back end holds the arm.
