@@ -24,8 +24,8 @@ from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration_file import load_calibration
 from so106_control.feetech.driver import Driver
 from so106_control.feetech.port import SerialPort
+from so106_core.interface.backend import BUS_RATE_HZ, ServoCommand
 from so106_description.figures import load_figures
-from so106_description.interface.backend import BUS_RATE_HZ, ServoCommand
 
 BY_MODEL = ((1, 2, 3, 4), (5, 6, 7))
 Cycle = Callable[[], float]  # Runs one cycle, and returns its least possible time [s].

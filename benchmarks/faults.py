@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from so106_bringup.faults import strike
+from so106_bringup.nodes import BACKENDS, Options
 from so106_bringup.processes import end, spawn
 from so106_bringup.rig import Rig, private_namespace
-from so106_bringup.table import BACKENDS, Options
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 
 SAMPLE = {"sim": ["planner"], "hardware": ["hardware", "controller"]}
 

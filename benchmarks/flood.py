@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from so106_bringup.flood import flooding, stop_delay_s
+from so106_bringup.nodes import Options
 from so106_bringup.rig import Rig, private_namespace
-from so106_bringup.table import Options
 from so106_ros import clock, topics
 
 

@@ -22,7 +22,7 @@ import numpy as np
 import placo
 from eaik.IK_HP import HPRobot
 
-from so106_description.arrays import Array, floats
+from so106_core.arrays import Array, floats
 from so106_description.figures import load_figures
 from so106_description.mjcf import build_mjcf
 from so106_description.urdf import build_urdf

@@ -21,16 +21,16 @@ import numpy as np
 import psutil
 from visualization_msgs.msg import Marker, MarkerArray
 
+from so106_bringup.nodes import Options
 from so106_bringup.rig import Rig, private_namespace
-from so106_bringup.table import Options
-from so106_description.arrays import Array
-from so106_description.chain import forward, pack_chain
+from so106_core.arrays import Array
+from so106_core.chain import forward, pack_chain
+from so106_core.interface.commands import Chunk
 from so106_description.figures import load_figures
-from so106_description.interface.commands import Chunk
 from so106_ros import clock, topics
-from so106_ros.chunks import encode_chunk
-from so106_ros.geometry import encode_pose
-from so106_ros.joints import decode_joints, encode_joints
+from so106_ros.wire.chunks import encode_chunk
+from so106_ros.wire.geometry import encode_pose
+from so106_ros.wire.joints import decode_joints, encode_joints
 
 FIGURES = load_figures()
 NAMES, HOME, CHAIN = FIGURES.arm_names, FIGURES.poses["home"], pack_chain(FIGURES)

@@ -23,15 +23,15 @@ from pathlib import Path
 
 import numpy as np
 
+from so106_bringup.nodes import Options
 from so106_bringup.processes import end, interrupt_once, spawn
 from so106_bringup.rig import Rig
-from so106_bringup.table import Options
-from so106_description.arrays import Array, floats
-from so106_description.errors import So106Error
+from so106_core.arrays import Array, floats
+from so106_core.errors import So106Error
 from so106_description.figures import load_figures
 from so106_ik import Kinematics
 from so106_ros import Arm, clock, topics
-from so106_ros.status import decode_status
+from so106_ros.wire.status import decode_status
 
 ARM_ADDRESS, POLICY_ADDRESS = "10.106.0.1", "10.106.0.2"
 TOOLS = ("ip", "ping", "vde_switch", "wirefilter")

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import So106Error
-from so106_description.figures import GRAVITY_M_S2, Servo, ServoModel
+from so106_core.arrays import Array, floats
+from so106_core.errors import So106Error
+from so106_core.robot import GRAVITY_M_S2, Servo, ServoModel
 
 STEP_S = 0.001
 # The 12 V servos are fitted to K-Scale's logs with one of these gains and one of these masses.

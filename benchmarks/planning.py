@@ -16,13 +16,13 @@ import mujoco
 import numpy as np
 from ompl import base, geometric, util
 
-from so106_description.arrays import Array, floats
-from so106_description.clearance import Clearance
+from so106_core.arrays import Array, floats
+from so106_core.clearance import Clearance
+from so106_core.interface.commands import Chunk
+from so106_core.interface.view import ControllerView
+from so106_core.scene import Obstacle, Scene, Shape
 from so106_description.figures import load_figures
-from so106_description.interface.commands import Chunk
-from so106_description.interface.view import ControllerView
 from so106_description.mjcf import build_mjcf
-from so106_description.scene import Obstacle, Scene, Shape
 from so106_description.scene_file import load_scene, parse_scene
 from so106_lab.stack import Stack
 from so106_planner.planner import Planner

@@ -18,14 +18,14 @@ from pathlib import Path
 
 import numpy as np
 
-from so106_description.scene import Scene
+from so106_core.scene import Scene
 from so106_lab.recording.lockstep import StackRecorder
 from so106_lab.recording.script import Cue, restamped
 from so106_lab.recording.writer import RecordingWriter
 from so106_lab.stack import Stack
 from so106_ros import topics
-from so106_ros.joints import encode_joints
 from so106_ros.topics import Topic
+from so106_ros.wire.joints import encode_joints
 
 LOOP_S = 12
 _UNSTAMPED = (topics.CONTROLLER_STATUS, topics.ACTION_SCHEMA)

@@ -20,9 +20,10 @@ import mujoco
 import numpy as np
 from pendulum_logs import STEP_S, Log, read_logs
 
-from so106_description.arrays import Array
-from so106_description.errors import So106Error
-from so106_description.figures import GRAVITY_M_S2, TICK_RAD, ServoModel, load_figures
+from so106_core.arrays import Array
+from so106_core.errors import So106Error
+from so106_core.robot import GRAVITY_M_S2, TICK_RAD, ServoModel
+from so106_description.figures import load_figures
 from so106_description.markup import add
 from so106_sim.gears import Gears
 from so106_sim.model import add_servo, set_physics

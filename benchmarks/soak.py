@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from so106_bringup.nodes import Options
 from so106_bringup.rig import Rig, private_namespace
-from so106_bringup.table import Options
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
+from so106_core.interface.status import HALTED
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.interface.status import HALTED
-from so106_description.scene import Obstacle
 from so106_ik import Kinematics
 from so106_ros import Arm, clock, topics
-from so106_ros.markers import Edit, encode_edits
-from so106_ros.status import decode_status
+from so106_ros.wire.markers import Edit, encode_edits
+from so106_ros.wire.status import decode_status
 
 HOME = load_figures().poses["home"]
 RATE_HZ = 30.0

@@ -15,7 +15,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import mujoco
 
-from so106_description.scene import Scene
+from so106_core.scene import Scene
 from so106_description.scene_file import load_scene
 from so106_ik import Kinematics
 from so106_lab.evaluation import Sweep, evaluate

@@ -2,10 +2,11 @@
 <package format="3">
   <name>so106_bringup</name>
   <version>0.1.0</version>
-  <description>Launch files, teleoperation, actions and the so106 command.</description>
+  <description>Launch files, actions and the so106 command.</description>
   <maintainer email="maintainers@so106.example">The so106 developers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>so106_core</exec_depend>
   <exec_depend>so106_control</exec_depend>
   <exec_depend>so106_description</exec_depend>
   <exec_depend>so106_ik</exec_depend>
@@ -13,6 +14,7 @@
   <exec_depend>so106_planner</exec_depend>
   <exec_depend>so106_ros</exec_depend>
   <exec_depend>so106_sim</exec_depend>
+  <exec_depend>so106_teleop</exec_depend>
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>control_msgs</exec_depend>

@@ -8,7 +8,7 @@ setup(
     name=NAME,
     version="0.1.0",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["py.typed", "teleop/*.rviz"]},
+    package_data={NAME: ["py.typed"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -18,7 +18,7 @@ setup(
     entry_points={
         "console_scripts": [
             "so106 = so106_bringup.cli:main",
-            "teleop = so106_bringup.teleop.node:main",
+            "teleop = so106_teleop.node:main",
             "actions = so106_bringup.actions.node:main",
         ]
     },

@@ -2,11 +2,11 @@
 <package format="3">
   <name>so106_description</name>
   <version>0.1.0</version>
-  <description>The SO-106's figures, MJCF, URDF, scenes, units and clearance check.</description>
+  <description>The SO-106's figures, MJCF, URDF, scenes and units.</description>
   <maintainer email="maintainers@so106.example">The so106 developers</maintainer>
   <license>Apache-2.0</license>
 
-  <exec_depend>python3-numba</exec_depend>
+  <exec_depend>so106_core</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-yaml</exec_depend>

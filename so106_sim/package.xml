@@ -6,6 +6,7 @@
   <maintainer email="maintainers@so106.example">The so106 developers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>so106_core</exec_depend>
   <exec_depend>so106_description</exec_depend>
   <exec_depend>so106_ros</exec_depend>
 

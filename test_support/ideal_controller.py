@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
+from so106_core.interface.checks import check_positions
+from so106_core.interface.commands import Owner
+from so106_core.interface.view import ActionSchema, ControllerView
 from so106_description.figures import load_figures
-from so106_description.interface.checks import check_positions
-from so106_description.interface.commands import Owner
-from so106_description.interface.view import ActionSchema, ControllerView
 
 FIGURES = load_figures()
 SCHEMA = ActionSchema(

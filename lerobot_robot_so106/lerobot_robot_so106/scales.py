@@ -9,8 +9,8 @@ import numpy as np
 
 from so106_control.feetech.calibration import JointCalibration, shortest
 from so106_control.feetech.calibration_file import is_lerobot_file, load_calibration
-from so106_description.arrays import Array, floats
-from so106_description.figures import GRIPPER, TICK_RAD, Figures
+from so106_core.arrays import Array, floats
+from so106_core.robot import GRIPPER, TICK_RAD, Figures
 
 _DEGREES_PER_TICK = 360 / 4095  # LeRobot divides by the last tick, not by the ticks in a turn.
 

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 
 from lerobot_robot_so106.config_so106 import SO106Config
 from lerobot_robot_so106.scales import Scale, load_scales
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal, So106Error
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal, So106Error
+from so106_core.interface.checks import check_positions, joint_indices
 from so106_description.figures import load_figures
-from so106_description.interface.checks import check_positions, joint_indices
 from so106_ros.client import Arm, Motion
 
 _POSITION = ".pos"

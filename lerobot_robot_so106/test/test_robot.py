@@ -16,10 +16,10 @@ from lerobot.utils.errors import DeviceNotConnectedError
 
 from lerobot_robot_so106 import SO106Config
 from lerobot_robot_so106.scales import load_scales
+from so106_bringup.nodes import Options
 from so106_bringup.rig import Rig, private_namespace
-from so106_bringup.table import Options
 from so106_control.feetech.calibration_file import load_calibration
-from so106_description.errors import Refusal, So106Error
+from so106_core.errors import Refusal, So106Error
 from so106_description.figures import load_figures
 
 FIGURES = load_figures()

@@ -10,7 +10,8 @@ import pytest
 
 from so106_control.feetech.calibration import Calibration, JointCalibration
 from so106_control.feetech.calibration_file import save_calibration
-from so106_description.figures import TICK_RAD, load_figures
+from so106_core.robot import TICK_RAD
+from so106_description.figures import load_figures
 from so106_description.units import from_radians
 
 # By path, since the package's __init__ imports LeRobot.

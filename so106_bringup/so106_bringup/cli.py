@@ -12,8 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
-from so106_bringup.table import keep_discovery_local
-from so106_description.errors import So106Error
+from so106_bringup.nodes import keep_discovery_local
+from so106_core.errors import So106Error
 
 # Each command is a module with `add_arguments(parser)` and `run(args) -> int`. Its docstring is its
 # help. Only the one that is asked for is imported.

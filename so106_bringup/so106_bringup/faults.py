@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_bringup.rig import Rig, obeys
-from so106_description.arrays import Array, floats
+from so106_core.arrays import Array, floats
 from so106_description.figures import load_figures
 from so106_ik import Kinematics
 from so106_ros import clock, topics
-from so106_ros.geometry import encode_pose
-from so106_ros.joints import encode_joints
 from so106_ros.topics import Topic
+from so106_ros.wire.geometry import encode_pose
+from so106_ros.wire.joints import encode_joints
 
 SWING_RAD = 0.8  # The base swings from this far on one side of home to as far on the other.
 WATCH_S = 0.5

@@ -13,17 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_bringup.probe import Probe
+from so106_core.interface.commands import Chunk
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.interface.commands import Chunk
-from so106_description.scene import Obstacle
 from so106_ik import Kinematics
 from so106_ros import clock, topics
-from so106_ros.cdr import Writer
-from so106_ros.chunks import encode_chunk, encode_pose_chunk
-from so106_ros.geometry import encode_pose, encode_vector
-from so106_ros.joints import encode_joints
-from so106_ros.markers import Edit, encode_edits
 from so106_ros.topics import Topic
+from so106_ros.wire.cdr import Writer
+from so106_ros.wire.chunks import encode_chunk, encode_pose_chunk
+from so106_ros.wire.geometry import encode_pose, encode_vector
+from so106_ros.wire.joints import encode_joints
+from so106_ros.wire.markers import Edit, encode_edits
 
 
 class Input(NamedTuple):

@@ -12,11 +12,12 @@ from launch.launch_description import LaunchDescription
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from so106_bringup.table import BACKENDS, Options
+import so106_teleop
+from so106_bringup.nodes import BACKENDS, Options
 from so106_description.figures import load_figures
 from so106_description.urdf import build_urdf
 
-RVIZ_FILE = Path(__file__).with_name("teleop") / "so106.rviz"
+RVIZ_FILE = Path(so106_teleop.__file__).with_name("so106.rviz")
 
 _TF_IN_NAMESPACE = [("/tf", "tf"), ("/tf_static", "tf_static")]
 _BOOLEANS = ["true", "false", "True", "False"]

@@ -14,14 +14,14 @@ import rclpy.node
 from rclpy.parameter import Parameter
 from rclpy.serialization import deserialize_message
 
-from so106_description.errors import So106Error
-from so106_description.interface.commands import JointTarget
-from so106_description.interface.status import Status
+from so106_core.errors import So106Error
+from so106_core.interface.commands import JointTarget
+from so106_core.interface.status import Status
 from so106_ros import clock, topics
-from so106_ros.cdr import Reader
-from so106_ros.joints import decode_joints
-from so106_ros.status import decode_diagnostics, decode_status
 from so106_ros.topics import Service, Topic
+from so106_ros.wire.cdr import Reader
+from so106_ros.wire.joints import decode_joints
+from so106_ros.wire.status import decode_diagnostics, decode_status
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from so106_bringup.table import BACKENDS, NODE_ENVIRONMENT, Options
-from so106_description.errors import So106Error
+from so106_bringup.nodes import BACKENDS, NODE_ENVIRONMENT, Options
+from so106_core.errors import So106Error
 
 _PR_SET_PDEATHSIG = 1
 _GRACE_S = 3.0

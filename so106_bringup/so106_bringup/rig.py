@@ -7,13 +7,13 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from so106_bringup.nodes import Options, keep_discovery_local
 from so106_bringup.probe import Probe
 from so106_bringup.processes import NodeProcesses
-from so106_bringup.table import Options, keep_discovery_local
-from so106_bringup.teleop import protocol
-from so106_description.interface.status import HALTED
+from so106_core.interface.status import HALTED
 from so106_ros import topics
-from so106_ros.text import decode_text
+from so106_ros.wire.text import decode_text
+from so106_teleop import protocol
 
 START_TIMEOUT_S = 240.0  # The first start compiles.
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_bringup.probe import TIMEOUT_S, Probe, TimedOut
-from so106_description.arrays import Array
-from so106_description.clearance import Clearance
+from so106_core.arrays import Array
+from so106_core.clearance import Clearance
 from so106_ik import Kinematics
 from so106_ik.poses import gaps
 from so106_ros import clock, topics
-from so106_ros.geometry import encode_pose
+from so106_ros.wire.geometry import encode_pose
 
 POSITION_TOLERANCE_MM = 2.0
 ORIENTATION_TOLERANCE_DEG = 0.5

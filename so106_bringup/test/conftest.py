@@ -6,7 +6,7 @@ from itertools import groupby
 
 import pytest
 
-from so106_bringup.table import Options
+from so106_bringup.nodes import Options
 
 RUNNING = []  # The rigs that are up.
 
@@ -31,7 +31,7 @@ def pytest_runtest_makereport(item, call):
 
 def account(rig):
     from so106_ros import topics
-    from so106_ros.status import decode_status
+    from so106_ros.wire.status import decode_status
 
     for name in rig.processes.rows:
         yield f"{name}'s log", rig.log(name)[-3000:]

@@ -10,7 +10,7 @@ from scipy.interpolate import BPoly
 from so106_bringup.actions.gripper_goal import GripperGoal
 from so106_bringup.actions.trajectory_goal import Code, Request, Rules, TrajectoryGoal
 from so106_bringup.actions.waypoints import Waypoint, curve_through
-from so106_description.errors import Refusal
+from so106_core.errors import Refusal
 from so106_description.figures import load_figures
 
 FIGURES = load_figures()

@@ -11,8 +11,8 @@ from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from trajectory_msgs.msg import JointTrajectoryPoint
 
+from so106_core.interface.tickets import FREEZE_S
 from so106_description.figures import load_figures
-from so106_description.interface.tickets import FREEZE_S
 from so106_ros import Arm
 
 action = pytest.importorskip("control_msgs.action")

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from so106_description.errors import Refusal, So106Error
+from so106_core.errors import Refusal, So106Error
 from so106_description.figures import load_figures
 from so106_ros import clock, topics
 from so106_ros.client import Arm, MotionFailed
 from so106_ros.client.motion import Goal
-from so106_ros.joints import encode_joints
+from so106_ros.wire.joints import encode_joints
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HOME = load_figures().poses["home"]

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from std_msgs.msg import Float64MultiArray
 
+from so106_core.interface.commands import Chunk
 from so106_description.figures import load_figures
-from so106_description.interface.commands import Chunk
 from so106_ros import clock, topics
-from so106_ros.chunks import encode_chunk
-from so106_ros.geometry import encode_vector
-from so106_ros.joints import encode_joints
+from so106_ros.wire.chunks import encode_chunk
+from so106_ros.wire.geometry import encode_vector
+from so106_ros.wire.joints import encode_joints
 
 NAMES = load_figures().names
 

@@ -7,15 +7,15 @@ import pytest
 
 from so106_bringup.faults import strike
 from so106_bringup.rig import START_TIMEOUT_S
+from so106_core.interface.commands import Chunk
+from so106_core.interface.tickets import FREEZE_S
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.interface.commands import Chunk
-from so106_description.interface.tickets import FREEZE_S
-from so106_description.scene import Obstacle
 from so106_ros import topics
-from so106_ros.chunks import encode_chunk
-from so106_ros.joints import encode_joints
-from so106_ros.markers import Edit, encode_edits
-from so106_ros.tickets import stamped
+from so106_ros.wire.chunks import encode_chunk
+from so106_ros.wire.joints import encode_joints
+from so106_ros.wire.markers import Edit, encode_edits
+from so106_ros.wire.tickets import stamped
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import pytest
 
 from so106_bringup.cli import main
 from so106_bringup.commands.set import parse_value
-from so106_ros import connection, topics
+from so106_ros import topics
+from so106_ros.runtime import connection
 
 
 @pytest.fixture

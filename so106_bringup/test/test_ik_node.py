@@ -9,8 +9,8 @@ from geometry_msgs.msg import PoseStamped
 from so106_ik import Kinematics, pose_from_vector
 from so106_ik.poses import gaps
 from so106_ros import topics
-from so106_ros.chunks import encode_pose_chunk
-from so106_ros.geometry import encode_pose, encode_vector
+from so106_ros.wire.chunks import encode_pose_chunk
+from so106_ros.wire.geometry import encode_pose, encode_vector
 
 ARM = Kinematics()
 HOME = ARM.fk(ARM.figures.poses["home"])

@@ -9,7 +9,7 @@ import pytest
 from rclpy.parameter import parameter_value_to_python
 
 from so106_bringup.cli import COMMANDS
-from so106_bringup.table import NODES, Options
+from so106_bringup.nodes import NODES, Options
 from so106_ros import topics
 
 PAGE = Path(__file__).parents[2] / "docs" / "interface.md"

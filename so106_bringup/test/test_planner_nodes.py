@@ -9,7 +9,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from so106_description.scene_file import load_scene
 from so106_ik import Kinematics
 from so106_ros import clock, topics
-from so106_ros.geometry import encode_pose
+from so106_ros.wire.geometry import encode_pose
 
 RIGHT = np.array(load_scene("wall").start) * [-1, 1, 1, 1, 1, 1]
 

@@ -6,7 +6,7 @@ import pytest
 from so106_bringup.flood import flooding, inputs, stop_delay_s
 from so106_bringup.scenarios import reach, reach_all, reachable_poses
 from so106_ros import clock, topics
-from so106_ros.log import BURST_LINES
+from so106_ros.runtime.log import BURST_LINES
 
 STATUS = {
     "controller": topics.CONTROLLER_STATUS,

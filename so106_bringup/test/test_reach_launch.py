@@ -17,10 +17,10 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_testing.actions import ReadyToTest
 
 from launch import LaunchDescription
+from so106_bringup.nodes import Options
 from so106_bringup.probe import Probe
 from so106_bringup.rig import private_namespace, wait_for_nodes
 from so106_bringup.scenarios import reach_all
-from so106_bringup.table import Options
 from so106_ros import topics
 
 

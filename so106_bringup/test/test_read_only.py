@@ -7,7 +7,7 @@ import sys
 PROGRAM = """
 import rclpy
 import so106_ros
-from so106_description.compiled import kernel
+from so106_core.compiled import kernel
 
 @kernel
 def double(x):

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from mcap.reader import make_reader
 
+from so106_core.interface.backend import BackendInfo
 from so106_description.figures import load_figures
 from so106_description.identified import ArmModel, JointModel, save_model
-from so106_description.interface.backend import BackendInfo
 from so106_lab.recording.reader import Recording
 from so106_lab.recording.writer import message_definition
 from so106_ros import Arm, topics
-from so106_ros.text import decode_json
+from so106_ros.wire.text import decode_json
 
 GOAL = [0.4, -0.2, 0.1, 0.5, 0.2, -0.3]
 FIGURES = load_figures()

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
+from so106_core.interface.backend import BackendInfo, ServoCommand
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.interface.backend import BackendInfo, ServoCommand
-from so106_description.scene import Obstacle
 from so106_ros import clock, topics
-from so106_ros.geometry import decode_vector
-from so106_ros.joints import encode_servo
-from so106_ros.markers import encode_scene, key_of
-from so106_ros.text import decode_json
+from so106_ros.wire.geometry import decode_vector
+from so106_ros.wire.joints import encode_servo
+from so106_ros.wire.markers import encode_scene, key_of
+from so106_ros.wire.text import decode_json
 
 NAMES = load_figures().names
 ZERO, PAN = np.zeros(7), np.eye(7)[0]

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from so106_bringup.teleop import protocol
-from so106_description.scene import Obstacle
+from so106_core.scene import Obstacle
 from so106_ik import Kinematics
 from so106_ros import topics
-from so106_ros.joints import encode_joints
-from so106_ros.markers import Edit, encode_edits
+from so106_ros.wire.joints import encode_joints
+from so106_ros.wire.markers import Edit, encode_edits
+from so106_teleop import protocol
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 if CHROMIUM is None:

@@ -14,15 +14,15 @@ from visualization_msgs.msg import InteractiveMarkerFeedback as Feedback
 from visualization_msgs.msg import InteractiveMarkerUpdate
 from visualization_msgs.srv import GetInteractiveMarkers
 
-import so106_bringup.teleop
-from so106_bringup.teleop import protocol
+import so106_teleop
 from so106_ik import Kinematics
 from so106_ros import topics
-from so106_ros.joints import encode_joints
+from so106_ros.wire.joints import encode_joints
+from so106_teleop import protocol
 
 KINEMATICS = Kinematics()
 HOME = KINEMATICS.figures.poses["home"]
-CONFIG = yaml.safe_load(Path(so106_bringup.teleop.__file__).with_name("so106.rviz").read_text())
+CONFIG = yaml.safe_load(Path(so106_teleop.__file__).with_name("so106.rviz").read_text())
 DISPLAYS = {
     display["Class"].removeprefix("rviz_default_plugins/"): display
     for display in CONFIG["Visualization Manager"]["Displays"]

@@ -8,10 +8,10 @@ from unittest.mock import Mock
 import pytest
 import viser
 
-from so106_bringup.table import Options
-from so106_bringup.teleop.address import Address, parse_address
-from so106_bringup.teleop.web_server import WebServer
-from so106_description.errors import So106Error
+from so106_bringup.nodes import Options
+from so106_core.errors import So106Error
+from so106_teleop.address import Address, parse_address
+from so106_teleop.web_server import WebServer
 
 UPGRADE = {
     "Upgrade": "websocket",

@@ -12,10 +12,10 @@ import pytest
 from so106_bringup.probe import Probe
 from so106_bringup.processes import end, spawn
 from so106_bringup.rig import START_TIMEOUT_S, private_namespace
+from so106_core.interface.backend import BackendInfo
 from so106_description.figures import load_figures
-from so106_description.interface.backend import BackendInfo
 from so106_ros import topics
-from so106_ros.text import decode_json
+from so106_ros.wire.text import decode_json
 
 SO106 = [sys.executable, "-m", "so106_bringup.cli"]
 

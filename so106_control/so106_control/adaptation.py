@@ -7,8 +7,8 @@ term. At rest only the bias changes, and in a way that cannot hunt in stiction o
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
 
 # The terms [N·m]. LOAD is the links' weight and inertia, and DRAG all that grows with speed.
 BIAS, LOAD, DRY, STICTION, DRAG, ARMATURE = range(6)

@@ -20,10 +20,10 @@ from so106_control.reference.motion import OVERSHOOT_RAD, ConstantVelocity, Poin
 from so106_control.settings import Settings
 from so106_control.watchdogs import ComplianceWatchdog, TrackingWatchdog
 from so106_control.wrench import WrenchEstimator
-from so106_description.arrays import Array
-from so106_description.figures import Figures
-from so106_description.interface.backend import BackendInfo, ServoState
-from so106_description.interface.commands import COMMAND_TIMEOUT_S
+from so106_core.arrays import Array
+from so106_core.interface.backend import BackendInfo, ServoState
+from so106_core.interface.commands import COMMAND_TIMEOUT_S
+from so106_core.robot import Figures
 
 Command = Callable[[float], None]  # Takes the time at which it runs.
 

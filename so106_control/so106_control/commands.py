@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_control.reference.chunks import Knots
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.interface.backend import BackendInfo
-from so106_description.interface.checks import (
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.interface.backend import BackendInfo
+from so106_core.interface.checks import (
     check_positions,
     check_times,
     check_values,
     joint_indices,
 )
-from so106_description.interface.commands import (
+from so106_core.interface.commands import (
     MAX_TARGET_AGE_S,
     Chunk,
     JointTarget,

@@ -21,12 +21,11 @@ from so106_control.gripper import GripperControl
 from so106_control.outcomes import Outcomes
 from so106_control.reports import ChunkProgress, Reports
 from so106_control.settings import Settings
-from so106_description.arrays import Array
-from so106_description.chain import forward
-from so106_description.errors import Refusal
-from so106_description.figures import BASE_FRAME, TOOL_FRAME, Figures
-from so106_description.interface.backend import BackendInfo, ServoCommand, ServoState
-from so106_description.interface.commands import (
+from so106_core.arrays import Array
+from so106_core.chain import forward
+from so106_core.errors import Refusal
+from so106_core.interface.backend import BackendInfo, ServoCommand, ServoState
+from so106_core.interface.commands import (
     COMMAND_TIMEOUT_S,
     Chunk,
     JointTarget,
@@ -34,9 +33,10 @@ from so106_description.interface.commands import (
     check_resumed,
     check_stamp,
 )
-from so106_description.interface.tickets import REPLACED, Result, Ticket, outdated
-from so106_description.interface.view import NEEDS_CALIBRATION, check_free, check_running, route_id
-from so106_description.scene import Obstacle
+from so106_core.interface.tickets import REPLACED, Result, Ticket, outdated
+from so106_core.interface.view import NEEDS_CALIBRATION, check_free, check_running, route_id
+from so106_core.robot import BASE_FRAME, TOOL_FRAME, Figures
+from so106_core.scene import Obstacle
 
 RATE_HZ = 1000.0
 _NEEDS_MODEL = "{} needs an identified model: run `so106 identify`, or pass --trust-calibration"

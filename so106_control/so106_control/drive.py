@@ -10,16 +10,16 @@ from so106_control.arm import ArmControl, Trouble
 from so106_control.gripper import GripperControl
 from so106_control.ownership import Ownership
 from so106_control.settings import Settings
-from so106_description.errors import Refusal, So106Error
-from so106_description.figures import Figures
-from so106_description.interface.backend import (
+from so106_core.errors import Refusal, So106Error
+from so106_core.interface.backend import (
     HOLD_AFTER_S,
     BackendInfo,
     ServoCommand,
     ServoState,
     with_servos_of,
 )
-from so106_description.interface.tickets import WOKE, Admission, Results, outdated
+from so106_core.interface.tickets import WOKE, Admission, Results, outdated
+from so106_core.robot import Figures
 
 _STATE_TIMEOUT_S = 0.1  # With no reading for this long, leave the hold to the back end.
 _LOST_AFTER_S = 0.5  # After a gap this long, no motion is taken up again.

@@ -7,9 +7,9 @@ import numpy as np
 from so106_control.reference.channel import Channel
 from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.limits import GRIPPER_RATES, pack_limits
-from so106_description.arrays import Array
-from so106_description.figures import Figures
-from so106_description.interface.backend import BackendInfo, ServoState
+from so106_core.arrays import Array
+from so106_core.interface.backend import BackendInfo, ServoState
+from so106_core.robot import Figures
 
 DEFAULT_FORCE_N = 20.0
 MIN_FORCE_N, MAX_FORCE_N = 6.0, 35.0  # Friction alone takes about 3 N; more heats the servo.

@@ -16,12 +16,12 @@ from scipy.linalg import eigh
 
 from so106_control import law
 from so106_control.law import ERROR, ERROR_RATE, FOLLOW, GRAVITY, SOFT_TORQUE, SPEED, Law
-from so106_description.arrays import Array, floats
-from so106_description.chain import link_frames, pose_and_jacobian
-from so106_description.compiled import kernel
-from so106_description.dynamics import mass_matrix
-from so106_description.errors import Refusal
-from so106_description.friction import dry_friction
+from so106_core.arrays import Array, floats
+from so106_core.chain import link_frames, pose_and_jacobian
+from so106_core.compiled import kernel
+from so106_core.dynamics import mass_matrix
+from so106_core.errors import Refusal
+from so106_core.friction import dry_friction
 
 MAX_FORCE_N = 20.0
 MAX_MOMENT_NM = 2.0

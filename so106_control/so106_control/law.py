@@ -23,13 +23,13 @@ from so106_control.adaptation import (
     learn,
 )
 from so106_control.settings import Settings
-from so106_description.arrays import Array, floats
-from so106_description.chain import link_frames, pack_chain
-from so106_description.compiled import kernel
-from so106_description.dynamics import inverse_dynamics, pack_bodies
-from so106_description.figures import GRAVITY_M_S2, Figures
-from so106_description.friction import dry_friction, pack_friction
-from so106_description.interface.backend import BackendInfo, ServoState
+from so106_core.arrays import Array, floats
+from so106_core.chain import link_frames, pack_chain
+from so106_core.compiled import kernel
+from so106_core.dynamics import inverse_dynamics, pack_bodies
+from so106_core.friction import dry_friction, pack_friction
+from so106_core.interface.backend import BackendInfo, ServoState
+from so106_core.robot import GRAVITY_M_S2, Figures
 
 # The law's table has one column for each arm joint, and these rows.
 K, B, MAX_EFFORT, RESOLUTION, VISCOUS, LEAD, BACKLASH, KP, KD, KI = range(10)

@@ -12,21 +12,21 @@ from typing import Any
 from so106_control.controller import RATE_HZ, Controller
 from so106_control.settings import GAIN_RANGES
 from so106_control.warm_up import warm_up
-from so106_description.arrays import floats
-from so106_description.figures import Figures
-from so106_description.interface.backend import BackendInfo
-from so106_description.interface.commands import Owner
-from so106_description.interface.tickets import Result, Ticket
+from so106_core.arrays import floats
+from so106_core.interface.backend import BackendInfo
+from so106_core.interface.commands import Owner
+from so106_core.interface.tickets import Result, Ticket
+from so106_core.robot import Figures
 from so106_ros import clock, topics
-from so106_ros.chunks import decode_chunk
-from so106_ros.geometry import decode_vector, encode_pose, encode_vector
-from so106_ros.joints import decode_joints, decode_servo_state, encode_joints, encode_servo
-from so106_ros.loops import run_paced
-from so106_ros.node import Node, StatusPublisher, decode_message
-from so106_ros.process import declare_figures, run_node
-from so106_ros.status import ERROR, OK, WARN, Report
-from so106_ros.text import decode_json, encode_json
-from so106_ros.watch import SceneGate
+from so106_ros.runtime.loops import run_paced
+from so106_ros.runtime.node import Node, StatusPublisher, decode_message
+from so106_ros.runtime.process import declare_figures, run_node
+from so106_ros.runtime.watch import SceneGate
+from so106_ros.wire.chunks import decode_chunk
+from so106_ros.wire.geometry import decode_vector, encode_pose, encode_vector
+from so106_ros.wire.joints import decode_joints, decode_servo_state, encode_joints, encode_servo
+from so106_ros.wire.status import ERROR, OK, WARN, Report
+from so106_ros.wire.text import decode_json, encode_json
 
 _OUTPUT_PERIOD_S = 0.01
 _BRAKE_ON_EXIT_S = 0.5

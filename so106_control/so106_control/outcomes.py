@@ -8,8 +8,8 @@ import numpy as np
 
 from so106_control.drive import Drive
 from so106_control.reports import Reports
-from so106_description.arrays import Array
-from so106_description.interface.tickets import GRASPED, JAWS_STUCK
+from so106_core.arrays import Array
+from so106_core.interface.tickets import GRASPED, JAWS_STUCK
 
 _MISS_RAD = 0.02
 _REACHED_M, _STILL_M = 0.001, 0.0005

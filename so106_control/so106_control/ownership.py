@@ -2,8 +2,8 @@
 
 import math
 
-from so106_description.interface.commands import GRAB_TIMEOUT_S, Owner
-from so106_description.interface.tickets import Admission, Results, Ticket
+from so106_core.interface.commands import GRAB_TIMEOUT_S, Owner
+from so106_core.interface.tickets import Admission, Results, Ticket
 
 
 class Ownership(Admission):

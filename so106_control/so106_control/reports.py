@@ -11,13 +11,13 @@ from so106_control.drive import Drive
 from so106_control.law import ERROR, TORQUE
 from so106_control.reference.chunks import ChunkMotion
 from so106_control.reference.generator import ReferenceGenerator
-from so106_description.arrays import Array
-from so106_description.chain import forward
-from so106_description.errors import So106Error
-from so106_description.interface.backend import BackendInfo, ServoState
-from so106_description.interface.commands import Owner
-from so106_description.interface.status import Status, StatusValue
-from so106_description.interface.view import TORQUE_OFF, ActionSchema, ControllerView
+from so106_core.arrays import Array
+from so106_core.chain import forward
+from so106_core.errors import So106Error
+from so106_core.interface.backend import BackendInfo, ServoState
+from so106_core.interface.commands import Owner
+from so106_core.interface.status import Status, StatusValue
+from so106_core.interface.view import TORQUE_OFF, ActionSchema, ControllerView
 
 _GUARD_SHOWN_S = 0.25  # So that a status at 20 Hz cannot miss a guard that acted once.
 

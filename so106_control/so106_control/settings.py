@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.errors import Refusal
-from so106_description.figures import Figures
-from so106_description.interface.view import MODES
-from so106_description.values import read_number
+from so106_core.errors import Refusal
+from so106_core.interface.view import MODES
+from so106_core.robot import Figures
+from so106_core.values import read_number
 
 MIN_SPEED_SCALE = 0.01
 GAIN_RANGES = {"kp": (0.1, 200.0), "kd": (0.0, 10.0), "ki": (0.0, 2000.0)}

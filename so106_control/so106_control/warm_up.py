@@ -3,9 +3,9 @@
 import numpy as np
 
 from so106_control.controller import Controller
-from so106_description.figures import Figures
-from so106_description.interface.backend import ServoState, servo_info
-from so106_description.interface.commands import Chunk, JointTarget
+from so106_core.interface.backend import ServoState, servo_info
+from so106_core.interface.commands import Chunk, JointTarget
+from so106_core.robot import Figures
 
 _MODES_AT = {20: "impedance", 35: "position", 50: "freedrive", 65: "position"}
 

@@ -7,9 +7,9 @@ import numpy as np
 from so106_control.law import ERROR, SATURATED, SPEED, STIFF
 from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.limits import JERK, LOWER, UPPER, VELOCITY
-from so106_description.arrays import Array
-from so106_description.clearance import relax_margins, violated_pair
-from so106_description.compiled import kernel
+from so106_core.arrays import Array
+from so106_core.clearance import relax_margins, violated_pair
+from so106_core.compiled import kernel
 
 _BEHIND_RAD, _STALL_RAD_S, _BEHIND_S, _LOST_RAD = 0.1, 0.5, 0.25, 0.6
 _SWING_RAD, _SWING_S, _SWINGS = 0.025, 0.2, 6

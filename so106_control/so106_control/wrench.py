@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from so106_control.law import LEAD, VISCOUS, B, K, Law
-from so106_description.arrays import Array, floats
-from so106_description.chain import end_pose, link_frames, point_jacobian
-from so106_description.compiled import kernel
-from so106_description.dynamics import inverse_dynamics
-from so106_description.figures import GRAVITY_M_S2
-from so106_description.friction import dry_friction
-from so106_description.interface.backend import ServoState
+from so106_core.arrays import Array, floats
+from so106_core.chain import end_pose, link_frames, point_jacobian
+from so106_core.compiled import kernel
+from so106_core.dynamics import inverse_dynamics
+from so106_core.friction import dry_friction
+from so106_core.interface.backend import ServoState
+from so106_core.robot import GRAVITY_M_S2
 
 _SMOOTHING_S = 0.06  # Of each of two stages.
 _SLIDING_RAD_S = 0.08

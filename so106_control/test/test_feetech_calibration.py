@@ -12,7 +12,7 @@ from so106_control.feetech.calibration_file import (
     load_ids,
     save_calibration,
 )
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_description.figures import load_figures
 
 FIGURES = load_figures()

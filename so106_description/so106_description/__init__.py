@@ -1,1 +1,3 @@
-"""The SO-106's figures, and the models, scenes and clearance check made from them."""
+"""The SO-106's figures, and the MJCF, URDF, scenes and units that go with them."""
+
+import so106_core.aliases  # noqa: F401

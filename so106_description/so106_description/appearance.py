@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.figures import Box, Figures, Link
+from so106_core.arrays import Array, floats
+from so106_core.robot import Box, Figures, Link
 
 COLOURS = {  # red, green, blue, alpha
     "printed": (0.93, 0.92, 0.88, 1.0),

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import yaml
 
-from so106_description.arrays import Array, floats
-from so106_description.documents import read_document, write_atomically
-from so106_description.errors import So106Error
-from so106_description.figures import Figures, Joint, Link, ServoModel, load_figures
-from so106_description.values import numbers_or_nan
+from so106_core.arrays import Array, floats
+from so106_core.documents import read_document, write_atomically
+from so106_core.errors import So106Error
+from so106_core.robot import Figures, Joint, Link, ServoModel
+from so106_core.values import numbers_or_nan
+from so106_description.figures import load_figures
 
 VERSION = 2
 

@@ -15,11 +15,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from so106_core.arrays import Array, floats
+from so106_core.robot import GRAVITY_M_S2, GRIPPER, TOOL_FRAME, Box, Figures, Link
+from so106_core.scene import Obstacle, Scene
 from so106_description.appearance import COLOURS, Part, finger_envelope, finger_parts, link_parts
-from so106_description.arrays import Array, floats
-from so106_description.figures import GRAVITY_M_S2, GRIPPER, TOOL_FRAME, Box, Figures, Link
 from so106_description.markup import add, document
-from so106_description.scene import Obstacle, Scene
 
 TABLE = "table"
 FINGERS = {"left_finger": -1, "right_finger": 1}  # The side of the flange's x that each is on.

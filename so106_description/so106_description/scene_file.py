@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from so106_description.arrays import floats
-from so106_description.documents import naming, read_document, warn
-from so106_description.errors import Refusal
+from so106_core.arrays import floats
+from so106_core.documents import naming, read_document, warn
+from so106_core.errors import Refusal
+from so106_core.interface.checks import check_positions
+from so106_core.scene import MAX_OBSTACLES, Obstacle, Scene, Shape
+from so106_core.values import check_version, read_number, unknown
 from so106_description.figures import load_figures
-from so106_description.interface.checks import check_positions
-from so106_description.scene import MAX_OBSTACLES, Obstacle, Scene, Shape
-from so106_description.values import check_version, read_number, unknown
 
 FORMAT_VERSION = 1
 MAX_EXTENT_M = 100.0

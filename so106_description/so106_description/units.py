@@ -8,9 +8,9 @@ is closed and 100 is open. Nothing is clipped: a value past a limit stays past i
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.figures import Figures
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.robot import Figures
 
 UNITS = ("rad", "deg", "norm")
 

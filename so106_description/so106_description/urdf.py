@@ -10,9 +10,9 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from so106_core.arrays import Array
+from so106_core.robot import GRIPPER, TOOL_FRAME, Box, Figures, Jaws, Link
 from so106_description.appearance import COLOURS, Part, finger_envelope, finger_parts, link_parts
-from so106_description.arrays import Array
-from so106_description.figures import GRIPPER, TOOL_FRAME, Box, Figures, Jaws, Link
 from so106_description.markup import add, document
 from so106_description.mjcf import FINGERS
 

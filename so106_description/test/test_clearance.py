@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from five_joints import FIVE_JOINTS
-from so106_description import clearance as check
-from so106_description.clearance import (
+from so106_core import clearance as check
+from so106_core.clearance import (
     Clearance,
     pair_distances,
     pair_sweep,
@@ -16,10 +16,10 @@ from so106_description.clearance import (
     sweep,
     violated_pair,
 )
-from so106_description.clearance_packing import CLOSE_GAIN
+from so106_core.clearance_packing import CLOSE_GAIN
+from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
 from so106_description.mjcf import build_mjcf
-from so106_description.scene import Obstacle, Scene
 
 ARM = load_figures()
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from five_joints import FIVE_JOINTS, YAW
-from so106_description.chain import forward, link_frames, pack_chain
-from so106_description.dynamics import joint_torques, mass_matrix, pack_bodies
+from so106_core.chain import forward, link_frames, pack_chain
+from so106_core.dynamics import joint_torques, mass_matrix, pack_bodies
 from so106_description.figures import load_figures
 from so106_description.mjcf import build_mjcf
 

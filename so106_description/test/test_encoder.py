@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from so106_description.figures import TICK_RAD, load_figures
-from so106_description.interface.backend import ServoCommand
-from so106_description.interface.encoder import VelocityEstimator, bounded_goal, max_goal_offset
+from so106_core.interface.backend import ServoCommand
+from so106_core.interface.encoder import VelocityEstimator, bounded_goal, max_goal_offset
+from so106_core.robot import TICK_RAD
+from so106_description.figures import load_figures
 
 TIMES_S = np.arange(0, 6, 0.01)
 REGISTER_STEP_RAD_S = 50 * TICK_RAD

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import yaml
 
-from so106_description.chain import pack_chain
-from so106_description.dynamics import joint_torques, pack_bodies
-from so106_description.errors import So106Error
+from so106_core.chain import pack_chain
+from so106_core.dynamics import joint_torques, pack_bodies
+from so106_core.errors import So106Error
+from so106_core.friction import dry_friction, pack_friction
+from so106_core.interface.backend import servo_info
+from so106_core.interface.encoder import max_goal_offset
 from so106_description.figures import load_figures
-from so106_description.friction import dry_friction, pack_friction
 from so106_description.identified import ArmModel, JointModel, figures_for, save_model
-from so106_description.interface.backend import servo_info
-from so106_description.interface.encoder import max_goal_offset
 
 NOMINAL = load_figures()
 JOINTS = {j.name: JointModel(20.0, 2.0, 0.3, 0.02, j.link.mass, j.link.com) for j in NOMINAL.joints}

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from so106_core.scene import Obstacle, Scene
 from so106_description.appearance import link_parts
 from so106_description.figures import load_figures, tool_names
 from so106_description.mjcf import build_mjcf
-from so106_description.scene import Obstacle, Scene
 from so106_description.urdf import build_urdf
 
 POSES = Path(__file__).resolve().parents[3] / "shared" / "data" / "flange_poses.csv"

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from so106_description.clearance import PLANNER_MARGIN_M, Clearance
-from so106_description.documents import read_document
-from so106_description.errors import So106Error
+from so106_core.clearance import PLANNER_MARGIN_M, Clearance
+from so106_core.documents import read_document
+from so106_core.errors import So106Error
+from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
-from so106_description.scene import Obstacle, Scene
 from so106_description.scene_file import example_scenes, load_scene
 
 TEXT = """\

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from so106_description.errors import Refusal
+from so106_core.errors import Refusal
 from so106_description.figures import load_figures
 from so106_description.units import UNITS, from_radians, to_radians
 

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.compiled import LEAF, kernel
+from so106_core.arrays import Array
+from so106_core.compiled import LEAF, kernel
 from so106_ik import geometry as at
 from so106_ik.folds import BACK, DOWN, FLIPPED
 from so106_ik.geometry import FOLDS, JOINTS, LOWER, SIGN, UPPER

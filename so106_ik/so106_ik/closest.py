@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.chain import pose_and_jacobian
-from so106_description.compiled import kernel
-from so106_description.figures import TWIST_SIZE
+from so106_core.arrays import Array
+from so106_core.chain import pose_and_jacobian
+from so106_core.compiled import kernel
+from so106_core.robot import TWIST_SIZE
 from so106_ik.folds import on_folds
 from so106_ik.geometry import JOINTS, LOWER, UPPER
 from so106_ik.poses import METRES_PER_RAD, difference

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array
-from so106_description.errors import Refusal
+from so106_core.arrays import Array
+from so106_core.errors import Refusal
 from so106_ik.poses import numbers
 
 

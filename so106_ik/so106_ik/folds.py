@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from enum import IntEnum
 
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
-from so106_description.errors import Refusal
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
+from so106_core.errors import Refusal
 from so106_ik import geometry as at
 from so106_ik.geometry import FOLDS, SIGN
 

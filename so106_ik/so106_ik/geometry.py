@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.errors import So106Error
-from so106_description.figures import Figures
+from so106_core.arrays import Array
+from so106_core.errors import So106Error
+from so106_core.robot import Figures
 
 # The closed form is for this arm's six joints alone, whatever other figures there may be.
 JOINTS, FOLDS = 6, 8

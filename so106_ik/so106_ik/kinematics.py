@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import forward, pack_chain
-from so106_description.clearance import Clearance
-from so106_description.errors import Refusal
-from so106_description.figures import Figures, load_figures
-from so106_description.scene import Scene
+from so106_core.arrays import Array, floats
+from so106_core.chain import forward, pack_chain
+from so106_core.clearance import Clearance
+from so106_core.errors import Refusal
+from so106_core.robot import Figures
+from so106_core.scene import Scene
+from so106_description.figures import load_figures
 from so106_ik import closed_form
 from so106_ik.closed_form import BAD_INPUT, MISS, TABLE_SHAPE
 from so106_ik.closest import descend

@@ -1,15 +1,15 @@
 """The `ik` node: Cartesian targets in, joint chunks out. It wakes when a target arrives."""
 
-from so106_description.interface.tickets import Ticket
+from so106_core.interface.tickets import Ticket
 from so106_ik.motion.costs import ORIENTATION_COST, POSITION_COST
 from so106_ik.tracker import IkCore
 from so106_ros import topics
-from so106_ros.chunks import decode_pose_chunk
-from so106_ros.geometry import BASE_OR_TOOL, decode_pose, decode_vector
-from so106_ros.loops import run_on_arrival
-from so106_ros.node import Node
-from so106_ros.process import declare_figures, run_node
-from so106_ros.source import SourceLink
+from so106_ros.runtime.loops import run_on_arrival
+from so106_ros.runtime.node import Node
+from so106_ros.runtime.process import declare_figures, run_node
+from so106_ros.runtime.source import SourceLink
+from so106_ros.wire.chunks import decode_pose_chunk
+from so106_ros.wire.geometry import BASE_OR_TOOL, decode_pose, decode_vector
 
 
 def _declare_parameters(node: Node, core: IkCore) -> None:

@@ -2,7 +2,7 @@
 
 import math
 
-from so106_description.compiled import kernel
+from so106_core.compiled import kernel
 
 # How far out of reach [m], or past a limit [rad], rounding may leave an answer that is exact.
 ROUNDING = 2e-9

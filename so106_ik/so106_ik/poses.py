@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array, floats
-from so106_description.compiled import kernel
-from so106_description.errors import Refusal
-from so106_description.figures import TWIST_SIZE
+from so106_core.arrays import Array, floats
+from so106_core.compiled import kernel
+from so106_core.errors import Refusal
+from so106_core.robot import TWIST_SIZE
 
 # What a radian of orientation counts for when a pose cannot be met exactly.
 METRES_PER_RAD = 0.3

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array
-from so106_description.errors import Refusal
-from so106_description.figures import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figures
-from so106_description.interface.checks import check_times
-from so106_description.interface.commands import (
+from so106_core.arrays import Array
+from so106_core.errors import Refusal
+from so106_core.interface.checks import check_times
+from so106_core.interface.commands import (
     RESIDUAL_GAP_RAD,
     Chunk,
     Owner,
     check_resumed,
     check_stamp,
 )
-from so106_description.interface.source import SourceAdmission
-from so106_description.interface.status import Status, StatusValue
-from so106_description.interface.tickets import Ticket
-from so106_description.interface.view import ActionSchema, ControllerView
-from so106_description.scene import Obstacle
+from so106_core.interface.source import SourceAdmission
+from so106_core.interface.status import Status, StatusValue
+from so106_core.interface.tickets import Ticket
+from so106_core.interface.view import ActionSchema, ControllerView
+from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figures
+from so106_core.scene import Obstacle
 from so106_ik.folds import Fold
 from so106_ik.motion.constraints import Constraints
 from so106_ik.motion.costs import Costs

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array, floats
-from so106_description.clearance import Clearance, clearances
-from so106_description.compiled import kernel
-from so106_description.scene import Scene
+from so106_core.arrays import Array, floats
+from so106_core.clearance import Clearance, clearances
+from so106_core.compiled import kernel
+from so106_core.scene import Scene
 from so106_ik import geometry as at
 from so106_ik.closed_form import TABLE_SHAPE, fill_table, is_answer
 from so106_ik.geometry import FOLDS, JOINTS, pack_geometry

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ideal_controller import FIGURES, IdealController
-from so106_description.interface.commands import Owner
+from so106_core.interface.commands import Owner
 from so106_ik import Kinematics
 from so106_ik.tracker import IkCore
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from five_joints import FIVE_JOINTS
-from so106_description.clearance import Clearance
-from so106_description.errors import Refusal, So106Error
+from so106_core.clearance import Clearance
+from so106_core.errors import Refusal, So106Error
+from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
-from so106_description.scene import Obstacle, Scene
 from so106_ik import Fold, Kinematics, Outcome, pose_from_vector
 from so106_ik.folds import fold_depths
 from so106_ik.geometry import BEND_AT_ZERO, pack_geometry

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_ik import Kinematics, vector_from_pose
 from so106_ik.commands import fk, ik, workspace
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from so106_description.clearance import GUARD_MARGIN_M, Clearance
+from so106_core.clearance import GUARD_MARGIN_M, Clearance
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.scene import Obstacle
 from so106_ik import Fold, Kinematics, pose_from_vector
 from so106_ik.poses import gaps
 

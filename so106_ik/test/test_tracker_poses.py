@@ -4,11 +4,11 @@ import mink
 import numpy as np
 import pytest
 
-from so106_description.clearance import GUARD_MARGIN_M, IK_MARGIN_M, Clearance
-from so106_description.errors import Refusal
+from so106_core.clearance import GUARD_MARGIN_M, IK_MARGIN_M, Clearance
+from so106_core.errors import Refusal
+from so106_core.interface.commands import Owner
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.interface.commands import Owner
-from so106_description.scene import Obstacle
 from so106_ik import Fold, Kinematics, pose_from_vector
 from so106_ik.poses import gaps
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import floats
-from so106_description.chain import forward, pack_chain
-from so106_description.figures import TICK_RAD
-from so106_description.interface.backend import ServoCommand
+from so106_core.arrays import floats
+from so106_core.chain import forward, pack_chain
+from so106_core.interface.backend import ServoCommand
+from so106_core.robot import TICK_RAD
 from so106_lab.metrics import peak_force_n, spread
 from so106_lab.stack import Loop
 from so106_sim.backend import SimBackend

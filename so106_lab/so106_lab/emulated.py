@@ -6,7 +6,7 @@ from scservo_sdk import PortHandler
 
 from so106_control.feetech.bus import PortError
 from so106_control.feetech.driver import Driver
-from so106_description.interface.backend import BUS_RATE_HZ, BackendInfo, ServoCommand, ServoState
+from so106_core.interface.backend import BUS_RATE_HZ, BackendInfo, ServoCommand, ServoState
 from so106_sim.emulator.bus import Emulator
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array
+from so106_core.arrays import Array
 
 SETTLING_SHARE = 0.02  # Of the step.
 _SATURATED_SHARE = 0.99

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from so106_control.controller import RATE_HZ, Controller
-from so106_description.arrays import Array, floats
-from so106_description.figures import Figures, load_figures
-from so106_description.interface.backend import BackendInfo, ServoCommand, ServoState
-from so106_description.interface.commands import Chunk, JointTarget
-from so106_description.interface.source import MotionSource, Schedule
-from so106_description.interface.tickets import Ticket
-from so106_description.interface.view import ControllerView
-from so106_description.scene import Obstacle, Scene
+from so106_core.arrays import Array, floats
+from so106_core.interface.backend import BackendInfo, ServoCommand, ServoState
+from so106_core.interface.commands import Chunk, JointTarget
+from so106_core.interface.source import MotionSource, Schedule
+from so106_core.interface.tickets import Ticket
+from so106_core.interface.view import ControllerView
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle, Scene
+from so106_description.figures import load_figures
 from so106_sim.backend import PlantSettings, SimBackend
 
 if TYPE_CHECKING:

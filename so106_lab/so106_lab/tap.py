@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_ros.topics import Topic  # First: without ROS, it says what to install.
 
 # isort: split

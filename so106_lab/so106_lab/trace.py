@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from so106_description.arrays import Array
+from so106_core.arrays import Array
 from so106_lab.stack import STEP_S, Stack
 
 

@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 import pytest
 
-from so106_description.errors import Refusal
-from so106_description.interface.commands import Chunk, Owner
-from so106_description.interface.source import Schedule
-from so106_description.interface.tickets import FREEZE_S, Ticket
-from so106_description.scene import Obstacle, Scene
+from so106_core.errors import Refusal
+from so106_core.interface.commands import Chunk, Owner
+from so106_core.interface.source import Schedule
+from so106_core.interface.tickets import FREEZE_S, Ticket
+from so106_core.scene import Obstacle, Scene
 from so106_ik import Kinematics
 from so106_lab.stack import Stack
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from so106_control.settings import Settings
+from so106_core.scene import Scene
 from so106_description.figures import load_figures
-from so106_description.scene import Scene
 from so106_lab.accuracy import GoalAsIs, measure_accuracy
 from so106_lab.stack import Loop, Stack
 from so106_lab.trace import Trace

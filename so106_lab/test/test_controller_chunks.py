@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from so106_description.errors import Refusal
-from so106_description.interface.commands import Chunk
+from so106_core.errors import Refusal
+from so106_core.interface.commands import Chunk
 from so106_lab.trace import Trace
 
 LIMITS = np.array([2.0, 10.0, 100.0]) * 1.0001

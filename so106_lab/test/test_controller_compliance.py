@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from so106_control.impedance import MAX_FORCE_N
-from so106_description.errors import Refusal
-from so106_description.scene import Obstacle, Scene
+from so106_core.errors import Refusal
+from so106_core.scene import Obstacle, Scene
 from so106_ik import Kinematics
 from so106_lab.stack import Loop, Stack
 from so106_lab.trace import Trace

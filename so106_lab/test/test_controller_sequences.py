@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from so106_description.errors import Refusal
-from so106_description.scene import Obstacle, Scene
+from so106_core.errors import Refusal
+from so106_core.scene import Obstacle, Scene
 from so106_lab.stack import Stack
 from so106_lab.trace import Trace
 

@@ -12,11 +12,11 @@ from numba.core.dispatcher import Dispatcher
 from so106_control.controller import Controller
 from so106_control.warm_up import warm_up
 from so106_description.figures import load_figures
-from so106_description.interface.backend import ServoState, servo_info
-from so106_description.interface.commands import Chunk
-from so106_description.scene import Obstacle
-from so106_ros.chunks import decode_chunk, encode_chunk
-from so106_ros.joints import decode_joints, decode_servo_state, encode_joints, encode_servo
+from so106_core.interface.backend import ServoState, servo_info
+from so106_core.interface.commands import Chunk
+from so106_core.scene import Obstacle
+from so106_ros.wire.chunks import decode_chunk, encode_chunk
+from so106_ros.wire.joints import decode_joints, decode_servo_state, encode_joints, encode_servo
 
 def compiled():
     kernels = [one for one in gc.get_objects() if isinstance(one, Dispatcher)]

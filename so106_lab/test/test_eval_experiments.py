@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from so106_description.chain import pack_chain
-from so106_description.dynamics import joint_torques, pack_bodies
+from so106_core.chain import pack_chain
+from so106_core.dynamics import joint_torques, pack_bodies
 from so106_ik import Kinematics
 from so106_lab.evaluation import Sweep, evaluate, load_sweep
 from so106_lab.evaluation.condition import INTERFACES

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_lab.commands import eval as command
 from so106_lab.evaluation import Sweep, evaluate, load_sweep
 from so106_lab.evaluation.condition import SETTINGS

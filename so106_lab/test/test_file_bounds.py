@@ -4,7 +4,7 @@ import pytest
 from mcap.writer import CompressionType, Writer
 
 from so106_control.feetech.calibration_file import load_calibration
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_description.figures import load_figures
 from so106_description.identified import figures_for
 from so106_description.scene_file import load_scene

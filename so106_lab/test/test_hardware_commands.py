@@ -15,11 +15,11 @@ from so106_control.feetech.commands.setup_servo import set_up
 from so106_control.feetech.driver import Driver
 from so106_control.feetech.survey import scan
 from so106_control.feetech.wizard import Wizard
-from so106_description.chain import pack_chain
-from so106_description.dynamics import joint_torques, pack_bodies
-from so106_description.errors import So106Error
+from so106_core.chain import pack_chain
+from so106_core.dynamics import joint_torques, pack_bodies
+from so106_core.errors import So106Error
+from so106_core.interface.backend import ServoCommand
 from so106_description.figures import load_figures
-from so106_description.interface.backend import ServoCommand
 from so106_lab.emulated import EmulatedPort
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.mounting import Mounting, lopsided, to_lerobot

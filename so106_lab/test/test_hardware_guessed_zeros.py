@@ -9,9 +9,10 @@ import pytest
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration_file import load_calibration
 from so106_control.feetech.driver import Driver
-from so106_description.errors import Refusal
-from so106_description.figures import TICK_RAD, load_figures
-from so106_description.scene import Scene
+from so106_core.errors import Refusal
+from so106_core.robot import TICK_RAD
+from so106_core.scene import Scene
+from so106_description.figures import load_figures
 from so106_lab.emulated import EmulatedBackend, EmulatedPort
 from so106_lab.stack import Loop
 from so106_sim.emulator.bus import Emulator

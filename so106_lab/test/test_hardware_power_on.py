@@ -11,10 +11,10 @@ from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration_file import load_calibration
 from so106_control.feetech.commands import check
 from so106_control.feetech.driver import Driver
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
+from so106_core.interface.backend import ServoCommand
+from so106_core.scene import Scene
 from so106_description.figures import load_figures
-from so106_description.interface.backend import ServoCommand
-from so106_description.scene import Scene
 from so106_lab.emulated import EmulatedPort
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.console import obey

@@ -9,9 +9,9 @@ import pytest
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration_file import load_calibration
 from so106_control.feetech.driver import Driver
-from so106_description.errors import Refusal
+from so106_core.errors import Refusal
+from so106_core.scene import Scene
 from so106_description.figures import load_figures
-from so106_description.scene import Scene
 from so106_ik import Kinematics
 from so106_ik.poses import gaps
 from so106_lab.emulated import EmulatedBackend, EmulatedPort

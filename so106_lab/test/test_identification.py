@@ -12,11 +12,11 @@ import pytest
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration_file import load_calibration
 from so106_control.feetech.driver import Driver
-from so106_description.clearance import PLANNER_MARGIN_M, Clearance
-from so106_description.errors import So106Error
+from so106_core.clearance import PLANNER_MARGIN_M, Clearance
+from so106_core.errors import So106Error
+from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
 from so106_description.identified import figures_for, save_model
-from so106_description.scene import Obstacle, Scene
 from so106_description.scene_file import load_scene
 from so106_lab.accuracy import measure_accuracy
 from so106_lab.commands import identify

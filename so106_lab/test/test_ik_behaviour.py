@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from so106_description.figures import TICK_RAD, load_figures
-from so106_description.interface.commands import Owner
-from so106_description.scene import Scene
+from so106_core.interface.commands import Owner
+from so106_core.robot import TICK_RAD
+from so106_core.scene import Scene
+from so106_description.figures import load_figures
 from so106_ik import Kinematics, pose_from_vector
 from so106_ik.poses import gaps
 from so106_lab.stack import Stack

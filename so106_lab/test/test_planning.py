@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from so106_description.clearance import Clearance
-from so106_description.errors import Refusal
+from so106_core.clearance import Clearance
+from so106_core.errors import Refusal
+from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
-from so106_description.scene import Obstacle, Scene
 from so106_description.scene_file import load_scene, parse_scene
 from so106_ik import Kinematics
 from so106_lab.stack import Stack

@@ -16,11 +16,11 @@ import pytest
 from mcap.writer import Writer
 from rclpy.serialization import deserialize_message, serialize_message
 
-from so106_description.errors import Refusal, So106Error
+from so106_core.errors import Refusal, So106Error
+from so106_core.interface.commands import Chunk
+from so106_core.interface.status import RefusalLog, Status
+from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
-from so106_description.interface.commands import Chunk
-from so106_description.interface.status import RefusalLog, Status
-from so106_description.scene import Obstacle, Scene
 from so106_ik import Kinematics
 from so106_lab.commands import record, replay
 from so106_lab.commands import report as command
@@ -31,11 +31,11 @@ from so106_lab.recording.writer import RecordingWriter
 from so106_lab.stack import Stack
 from so106_lab.tap import Arrival
 from so106_ros import clock, topics
-from so106_ros.chunks import decode_chunk, encode_chunk, encode_pose_chunk
-from so106_ros.geometry import decode_pose, decode_vector, encode_pose, encode_vector
-from so106_ros.joints import decode_joints, encode_joints
-from so106_ros.text import encode_json
-from so106_ros.tickets import read_ticket
+from so106_ros.wire.chunks import decode_chunk, encode_chunk, encode_pose_chunk
+from so106_ros.wire.geometry import decode_pose, decode_vector, encode_pose, encode_vector
+from so106_ros.wire.joints import decode_joints, encode_joints
+from so106_ros.wire.text import encode_json
+from so106_ros.wire.tickets import read_ticket
 from so106_sim.backend import PlantSettings
 
 FIGURES = load_figures()

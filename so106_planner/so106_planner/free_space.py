@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.clearance import PLANNER_MARGIN_M, Clearance, measure_pairs, pair_sweep
-from so106_description.compiled import LEAF, kernel
+from so106_core.arrays import Array, floats
+from so106_core.clearance import PLANNER_MARGIN_M, Clearance, measure_pairs, pair_sweep
+from so106_core.compiled import LEAF, kernel
 
 # A curve that passes is on or above the floor where it was checked, and within this in between.
 SLACK_M = 0.001

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.clearance import IK_MARGIN_M, Clearance, violated_pair
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER
-from so106_description.interface.checks import check_positions, joint_indices
-from so106_description.interface.commands import JointTarget
-from so106_description.interface.view import ControllerView
+from so106_core.arrays import Array, floats
+from so106_core.clearance import IK_MARGIN_M, Clearance, violated_pair
+from so106_core.errors import Refusal
+from so106_core.interface.checks import check_positions, joint_indices
+from so106_core.interface.commands import JointTarget
+from so106_core.interface.view import ControllerView
+from so106_core.robot import GRIPPER
 from so106_ik import Kinematics
 
 

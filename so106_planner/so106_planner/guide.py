@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
+from so106_core.arrays import Array, floats
 from so106_planner.free_space import SLACK_M, FreeSpace, path_is_clear
 from so106_planner.path_optimiser import measure_proximity, optimise_path, subdivide
 from so106_planner.rollout import REMAINING, project

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.compiled import kernel
+from so106_core.arrays import Array, floats
+from so106_core.compiled import kernel
 from so106_planner.free_space import SLACK_M, FreeSpace, edge_is_clear
 from so106_planner.rollout import (
     FORBIDDEN,

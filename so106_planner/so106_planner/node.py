@@ -2,19 +2,19 @@
 
 from functools import partial
 
-from so106_description.interface.backend import BackendInfo
-from so106_description.interface.tickets import Ticket
+from so106_core.interface.backend import BackendInfo
+from so106_core.interface.tickets import Ticket
 from so106_ik import Kinematics
 from so106_planner.planner import Planner
 from so106_planner.replanner import PlannerSettings
 from so106_ros import topics
-from so106_ros.geometry import decode_pose, encode_path
-from so106_ros.joints import decode_joints
-from so106_ros.loops import run_on_arrival
-from so106_ros.node import Node
-from so106_ros.process import declare_figures, run_node
-from so106_ros.source import SourceLink
-from so106_ros.text import decode_json
+from so106_ros.runtime.loops import run_on_arrival
+from so106_ros.runtime.node import Node
+from so106_ros.runtime.process import declare_figures, run_node
+from so106_ros.runtime.source import SourceLink
+from so106_ros.wire.geometry import decode_pose, encode_path
+from so106_ros.wire.joints import decode_joints
+from so106_ros.wire.text import decode_json
 
 _PATH_PERIOD_S = 0.1
 

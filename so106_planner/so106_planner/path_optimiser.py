@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.compiled import LEAF, kernel
+from so106_core.arrays import Array
+from so106_core.compiled import LEAF, kernel
 from so106_planner.free_space import FreeSpace, assess, blend, distance, path_is_clear
 
 SPACING_RAD = 0.15  # The longest edge.

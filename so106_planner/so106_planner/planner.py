@@ -5,22 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.figures import Figures
-from so106_description.interface.backend import BackendInfo
-from so106_description.interface.commands import (
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.interface.backend import BackendInfo
+from so106_core.interface.commands import (
     RESIDUAL_GAP_RAD,
     Chunk,
     JointTarget,
     Owner,
     check_stamp,
 )
-from so106_description.interface.source import SourceAdmission
-from so106_description.interface.status import Status
-from so106_description.interface.tickets import Ticket
-from so106_description.interface.view import ControllerView
-from so106_description.scene import Obstacle
+from so106_core.interface.source import SourceAdmission
+from so106_core.interface.status import Status
+from so106_core.interface.tickets import Ticket
+from so106_core.interface.view import ControllerView
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle
 from so106_ik import Kinematics
 from so106_ik.poses import checked_pose
 from so106_planner.goals import GoalSet, joint_goal, pose_goal

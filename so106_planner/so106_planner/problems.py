@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import forward, pack_chain
-from so106_description.clearance import Clearance
-from so106_description.figures import Figures
-from so106_description.scene import Obstacle
+from so106_core.arrays import Array, floats
+from so106_core.chain import forward, pack_chain
+from so106_core.clearance import Clearance
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle
 
 WORLD_CLEARANCE_M, SELF_CLEARANCE_M = 0.015, 0.010
 

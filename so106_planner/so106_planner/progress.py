@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from so106_description.arrays import Array
+from so106_core.arrays import Array
 
 GIVE_UP_S = 2.5
 WAIT_FOR_MOVERS_S = 10.0

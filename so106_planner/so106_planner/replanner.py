@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.clearance import Clearance
+from so106_core.arrays import Array
+from so106_core.clearance import Clearance
 from so106_planner.free_space import (
     BRAKE_GIVE_M,
     HERE,

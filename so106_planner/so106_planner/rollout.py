@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.compiled import LEAF, kernel
+from so106_core.arrays import Array
+from so106_core.compiled import LEAF, kernel
 from so106_planner.free_space import (
     BRAKE_GIVE_M,
     SLACK_M,

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
 from so106_planner.free_space import START, FreeSpace, assess, blend, distance, edge_is_clear
 
 _MAX_NODES = 6000  # In each tree.

@@ -2,15 +2,15 @@
 
 from secrets import randbits
 
-from so106_description.interface.status import Status
-from so106_description.interface.tickets import Admission, Result, Ticket
+from so106_core.interface.status import Status
+from so106_core.interface.tickets import Admission, Result, Ticket
 from so106_description.scene_file import load_scene
 from so106_planner.scene_store import SceneStore
 from so106_ros import topics
-from so106_ros.loops import run_on_arrival
-from so106_ros.markers import decode_edits, encode_scene, key_of
-from so106_ros.node import Node, StatusPublisher
-from so106_ros.process import declare_figures, run_node
+from so106_ros.runtime.loops import run_on_arrival
+from so106_ros.runtime.node import Node, StatusPublisher
+from so106_ros.runtime.process import declare_figures, run_node
+from so106_ros.wire.markers import decode_edits, encode_scene, key_of
 
 _PERIOD_S = 0.02  # Changes that come faster are sent together, to spare the controller.
 

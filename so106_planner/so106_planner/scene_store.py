@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
-from so106_description.scene import Obstacle
+from so106_core.scene import Obstacle
 from so106_description.scene_file import check_obstacle, check_obstacle_count
 
 K = TypeVar("K", bound=Hashable)

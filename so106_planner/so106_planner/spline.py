@@ -10,10 +10,10 @@ import math
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.compiled import kernel
-from so106_description.interface.checks import ARM_SLACK_RAD
-from so106_description.interface.view import ActionSchema
+from so106_core.arrays import Array, floats
+from so106_core.compiled import kernel
+from so106_core.interface.checks import ARM_SLACK_RAD
+from so106_core.interface.view import ActionSchema
 
 LOWER, UPPER, SPEED, ACCELERATION, JERK = range(5)  # The rows of `limits`.
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from so106_description.arrays import floats
-from so106_description.figures import Figures
-from so106_description.scene import Obstacle
+from so106_core.arrays import floats
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle
 from so106_ik import Kinematics
 from so106_planner.goals import GoalSet
 from so106_planner.replanner import PlannerSettings, Replanner

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from so106_description.arrays import Array, floats
-from so106_description.clearance import Clearance
-from so106_description.figures import Figures
-from so106_description.scene import Obstacle
+from so106_core.arrays import Array, floats
+from so106_core.clearance import Clearance
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle
 
 _STILL_AFTER_S = 0.6
 _SMOOTHING_S = 0.2

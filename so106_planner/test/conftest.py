@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ideal_controller import FIGURES, SCHEMA, IdealController
-from so106_description.interface.commands import JointTarget
+from so106_core.interface.commands import JointTarget
 from so106_planner.planner import Planner
 
 

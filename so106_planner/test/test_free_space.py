@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.interpolate import CubicHermiteSpline
 
-from so106_description.clearance import Clearance
+from so106_core.clearance import Clearance
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.scene import Obstacle
 from so106_planner.free_space import SLACK_M, WORLD_MARGIN_M, edge_is_clear, make_space
 from so106_planner.spline import STEP_S, Plan
 

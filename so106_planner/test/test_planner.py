@@ -9,12 +9,12 @@ from scipy.interpolate import CubicHermiteSpline
 
 from five_joints import FIVE_JOINTS, YAW
 from ideal_controller import SCHEMA
-from so106_description.clearance import IK_MARGIN_M, PLANNER_MARGIN_M, Clearance
-from so106_description.errors import Refusal
+from so106_core.clearance import IK_MARGIN_M, PLANNER_MARGIN_M, Clearance
+from so106_core.errors import Refusal
+from so106_core.interface.backend import servo_info
+from so106_core.interface.commands import JointTarget, Owner
+from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
-from so106_description.interface.backend import servo_info
-from so106_description.interface.commands import JointTarget, Owner
-from so106_description.scene import Obstacle, Scene
 from so106_description.scene_file import load_scene
 from so106_ik import Kinematics
 from so106_planner.goals import GoalSet

@@ -2,8 +2,8 @@
 
 import pytest
 
-from so106_description.errors import Refusal
-from so106_description.scene import Obstacle
+from so106_core.errors import Refusal
+from so106_core.scene import Obstacle
 from so106_planner.scene_store import SceneStore
 
 

@@ -6,8 +6,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from so106_description.documents import check_writable, user_path
-from so106_description.errors import So106Error
+import so106_core.aliases  # noqa: F401
+from so106_core.documents import check_writable, user_path
+from so106_core.errors import So106Error
 
 if TYPE_CHECKING:
     from so106_ros.client import Arm

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from so106_description.errors import Refusal
+from so106_core.errors import Refusal
 from so106_description.figures import load_figures
 from so106_ros.client import Arm, arguments
 from so106_ros.client.arm_clock import ArmClock

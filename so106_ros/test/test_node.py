@@ -12,12 +12,12 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 
-from so106_description.errors import Refusal
+from so106_core.errors import Refusal
 from so106_ros import clock, topics
-from so106_ros.health import FAREWELL, Peers
-from so106_ros.log import BURST_LINES, Throttle
-from so106_ros.loops import next_deadline, run_on_arrival, run_paced, run_with_executor
-from so106_ros.node import Node
+from so106_ros.runtime.health import FAREWELL, Peers
+from so106_ros.runtime.log import BURST_LINES, Throttle
+from so106_ros.runtime.loops import next_deadline, run_on_arrival, run_paced, run_with_executor
+from so106_ros.runtime.node import Node
 
 serial = itertools.count()
 
@@ -107,7 +107,7 @@ def test_a_publisher_that_cannot_match_is_logged(node):
 def test_ctrl_c_inside_a_compilers_callback_ends_a_starting_node_quietly(context):
     program = (
         "import ctypes, signal, time\n"
-        "from so106_ros.process import run_node\n"
+        "from so106_ros.runtime.process import run_node\n"
         "callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))\n"
         "run_node('starting', lambda _: (callback(), time.sleep(600)))"
     )

@@ -23,14 +23,15 @@ from trajectory_msgs.msg import (
 )
 from visualization_msgs.msg import Marker, MarkerArray
 
-from so106_description.errors import Refusal
+from so106_core.errors import Refusal
+from so106_core.interface.backend import BackendInfo, ServoCommand, ServoState, servo_info
+from so106_core.interface.commands import Chunk, Owner
+from so106_core.interface.status import Status
+from so106_core.interface.tickets import Admission, Result, Ticket
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.interface.backend import BackendInfo, ServoCommand, ServoState, servo_info
-from so106_description.interface.commands import Chunk, Owner
-from so106_description.interface.status import Status
-from so106_description.interface.tickets import Admission, Result, Ticket
-from so106_description.scene import Obstacle
-from so106_ros import chunks, clock, geometry, joints, markers, status, text, tickets, topics
+from so106_ros import clock, topics
+from so106_ros.wire import chunks, geometry, joints, markers, status, text, tickets
 
 NAMES = load_figures().names
 FRAMES = ["", "a", "abcd", "base_link"]  # Each shifts the padding of what follows.

@@ -6,9 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.figures import TICK_RAD, Figures
-from so106_description.interface.backend import (
+from so106_core.arrays import Array, floats
+from so106_core.interface.backend import (
     BUS_RATE_HZ,
     BackendInfo,
     CommandGate,
@@ -16,13 +15,14 @@ from so106_description.interface.backend import (
     ServoState,
     servo_info,
 )
-from so106_description.interface.encoder import (
+from so106_core.interface.encoder import (
     SERVO_DELAY_S,
     VelocityEstimator,
     bounded_goal,
     max_goal_offset,
     spring_effort,
 )
+from so106_core.robot import TICK_RAD, Figures
 from so106_sim.plant import Plant
 from so106_sim.servos import OFF, POSITION, Servos
 

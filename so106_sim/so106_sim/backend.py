@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from so106_description.errors import Refusal
-from so106_description.figures import Figures
-from so106_description.interface.backend import CommandGate, ServoCommand, ServoState
-from so106_description.scene import Obstacle, Scene
+from so106_core.errors import Refusal
+from so106_core.interface.backend import CommandGate, ServoCommand, ServoState
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle, Scene
 from so106_sim.actuators import Actuator, IdealActuator, ServoActuator
 from so106_sim.plant import Plant
 from so106_sim.settings import PlantSettings

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from so106_description.arrays import Array
+from so106_core.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

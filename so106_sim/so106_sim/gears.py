@@ -8,10 +8,10 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from so106_description.arrays import Array, floats
-from so106_description.compiled import kernel
-from so106_description.figures import ServoModel
-from so106_description.friction import dry_friction, pack_friction
+from so106_core.arrays import Array, floats
+from so106_core.compiled import kernel
+from so106_core.friction import dry_friction, pack_friction
+from so106_core.robot import ServoModel
 
 # Rhoban's BAM fitted its m6 law to the 7.4 V STS3215. It is here as a law that is not our own.
 M6_FIGURES = {

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import mujoco
 
-from so106_description.figures import GRIPPER, TOOL_FRAME, Figures, ServoModel
+from so106_core.robot import GRIPPER, TOOL_FRAME, Figures, ServoModel
+from so106_core.scene import Obstacle, Scene
 from so106_description.markup import add, text
 from so106_description.mjcf import FINGERS, TABLE, build_mjcf
-from so106_description.scene import Obstacle, Scene
 from so106_sim.gears import Shaft
 from so106_sim.settings import PlantSettings
 

@@ -3,18 +3,18 @@
 from contextlib import ExitStack, closing
 from itertools import count
 
-from so106_description.figures import Figures
-from so106_description.interface.status import StatusValue
+from so106_core.interface.status import StatusValue
+from so106_core.robot import Figures
 from so106_description.scene_file import load_scene
 from so106_ros import topics
-from so106_ros.backend import BackendLink
-from so106_ros.geometry import encode_vector
-from so106_ros.joints import encode_joints
-from so106_ros.loops import run_paced
-from so106_ros.node import Node
-from so106_ros.process import declare_figures, run_node
-from so106_ros.status import ERROR, OK, WARN, Report
-from so106_ros.watch import watch_scene
+from so106_ros.runtime.backend import BackendLink
+from so106_ros.runtime.loops import run_paced
+from so106_ros.runtime.node import Node
+from so106_ros.runtime.process import declare_figures, run_node
+from so106_ros.runtime.watch import watch_scene
+from so106_ros.wire.geometry import encode_vector
+from so106_ros.wire.joints import encode_joints
+from so106_ros.wire.status import ERROR, OK, WARN, Report
 from so106_sim.backend import SimBackend
 from so106_sim.pacing import Pacer
 from so106_sim.randomisation import load_randomisation

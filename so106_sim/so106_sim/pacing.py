@@ -1,6 +1,6 @@
 """Keeping the physics level with a clock that does not wait for it."""
 
-from so106_description.interface.backend import ServoCommand, ServoState
+from so106_core.interface.backend import ServoCommand, ServoState
 from so106_sim.backend import SimBackend
 
 MAX_CATCH_UP_S = 1.0

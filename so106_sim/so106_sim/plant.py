@@ -7,11 +7,11 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.figures import TOOL_FRAME, Figures
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.robot import TOOL_FRAME, Figures
+from so106_core.scene import Obstacle, Scene
 from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, obstacle_geom
-from so106_description.scene import Obstacle, Scene
 from so106_sim.contacts import Contact, find_contacts
 from so106_sim.gears import Gears
 from so106_sim.model import GEOM_TYPES, build_model

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.documents import naming, read_document
-from so106_description.errors import Refusal
-from so106_description.values import check_version, numbers_or_nan, unknown
+from so106_core.documents import naming, read_document
+from so106_core.errors import Refusal
+from so106_core.values import check_version, numbers_or_nan, unknown
 from so106_sim.settings import PER_JOINT, PlantSettings
 
 _SETTINGS = tuple(setting.name for setting in fields(PlantSettings))

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
-from so106_description.figures import D_PERIOD_S, TICK_RAD, Servo
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
+from so106_core.robot import D_PERIOD_S, TICK_RAD, Servo
 from so106_sim.plant import Plant
 
 MAX_SPEED_TICKS_S = 3400.0

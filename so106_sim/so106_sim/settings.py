@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.figures import Figures, Servo
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.robot import Figures, Servo
+from so106_core.values import numbers_or_nan
 from so106_description.identified import with_point_mass
-from so106_description.values import numbers_or_nan
 
 PerJoint = float | tuple[float, ...]  # One value for all, or one for each joint.
 

@@ -12,10 +12,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from so106_description.errors import So106Error
-from so106_description.figures import Figures
+from so106_core.errors import So106Error
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle, Scene
 from so106_description.mjcf import OBSTACLE_RGBA, TABLE, build_mjcf, geom_size, geom_wxyz
-from so106_description.scene import Obstacle, Scene
 from so106_sim.model import GEOM_TYPES
 from so106_sim.plant import Plant
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from so106_description.chain import forward, pack_chain
-from so106_description.errors import Refusal
-from so106_description.figures import TICK_RAD, load_figures
-from so106_description.interface.backend import ServoCommand
-from so106_description.scene import Obstacle, Scene
+from so106_core.chain import forward, pack_chain
+from so106_core.errors import Refusal
+from so106_core.interface.backend import ServoCommand
+from so106_core.robot import TICK_RAD
+from so106_core.scene import Obstacle, Scene
+from so106_description.figures import load_figures
 from so106_sim.backend import ACTUATORS, PlantSettings, SimBackend
 from so106_sim.plant import Plant
 from so106_sim.servos import POSITION, Servos, drive, servo_table

@@ -11,7 +11,7 @@ import time
 import pytest
 import serial
 
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_description.figures import load_figures
 from so106_sim.commands import emulate
 from so106_sim.emulator.mounting import centred, to_lerobot

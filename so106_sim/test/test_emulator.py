@@ -6,9 +6,10 @@ import random
 import numpy as np
 import pytest
 
-from so106_description.errors import So106Error
-from so106_description.figures import TICK_RAD, load_figures
-from so106_description.scene import Scene
+from so106_core.errors import So106Error
+from so106_core.robot import TICK_RAD
+from so106_core.scene import Scene
+from so106_description.figures import load_figures
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.console import obey
 from so106_sim.emulator.mounting import Mounting, centred, from_lerobot, lopsided, to_lerobot

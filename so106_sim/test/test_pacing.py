@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from so106_core.interface.backend import ServoCommand
 from so106_description.figures import load_figures
-from so106_description.interface.backend import ServoCommand
 from so106_sim.backend import SimBackend
 from so106_sim.pacing import MAX_CATCH_UP_S, Pacer
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
+from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
-from so106_description.scene import Obstacle
 from so106_sim.backend import PlantSettings, SimBackend
 from so106_sim.randomisation import load_randomisation
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER
+from so106_core.errors import Refusal
+from so106_core.robot import GRIPPER
 
 
 class GripperGoal(NamedTuple):

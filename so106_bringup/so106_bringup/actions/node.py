@@ -10,11 +10,11 @@ from typing import Any
 
 from so106_bringup.actions.server import PREEMPTED, Run, Server
 from so106_bringup.actions.trajectory_goal import Rules
-from so106_description.errors import Refusal, So106Error
+from so106_core.errors import Refusal, So106Error
 from so106_ros.client import Arm
-from so106_ros.loops import run_with_executor
-from so106_ros.node import Node
-from so106_ros.process import declare_figures, run_node
+from so106_ros.runtime.loops import run_with_executor
+from so106_ros.runtime.node import Node
+from so106_ros.runtime.process import declare_figures, run_node
 
 PERIOD_S = 0.02
 

@@ -15,10 +15,10 @@ from so106_bringup.actions.gripper_goal import GripperGoal
 from so106_bringup.actions.server import Run
 from so106_bringup.actions.trajectory_goal import Code, Request, Rules, TrajectoryGoal
 from so106_bringup.actions.waypoints import Waypoint
-from so106_description.arrays import Array
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER
-from so106_description.interface.checks import check_point_count
+from so106_core.arrays import Array
+from so106_core.errors import Refusal
+from so106_core.interface.checks import check_point_count
+from so106_core.robot import GRIPPER
 from so106_ros.client import Arm, Grip
 
 

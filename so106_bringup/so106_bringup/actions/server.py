@@ -10,11 +10,11 @@ from typing import Any
 from rclpy.action.server import ActionServer, CancelResponse, GoalResponse
 from rclpy.task import Future
 
-from so106_description.errors import So106Error
-from so106_description.interface.tickets import Admission
+from so106_core.errors import So106Error
+from so106_core.interface.tickets import Admission
 from so106_ros import clock
 from so106_ros.client import Motion
-from so106_ros.node import Node
+from so106_ros.runtime.node import Node
 
 PREEMPTED = "a new goal took over"
 

@@ -8,9 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER
+from so106_core.arrays import Array
+from so106_core.errors import Refusal
+from so106_core.robot import GRIPPER
 
 USE_DEFAULT = 0.0
 NO_LIMIT = -1.0

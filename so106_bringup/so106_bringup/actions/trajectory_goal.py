@@ -14,12 +14,12 @@ import numpy as np
 
 from so106_bringup.actions.tolerances import JointTolerance, Tolerances
 from so106_bringup.actions.waypoints import Waypoint, curve_through, read_waypoints
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER
-from so106_description.interface.checks import check_positions, joint_indices
-from so106_description.interface.commands import MAX_POINTS, Chunk, check_stamp
-from so106_description.interface.view import ActionSchema
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.interface.checks import check_positions, joint_indices
+from so106_core.interface.commands import MAX_POINTS, Chunk, check_stamp
+from so106_core.interface.view import ActionSchema
+from so106_core.robot import GRIPPER
 
 SAMPLE_S = 0.02
 AT_REST = 1e-4  # rad/s or m/s: a final velocity under this is rounding.

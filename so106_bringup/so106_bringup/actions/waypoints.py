@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import PPoly
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.interface.checks import check_times, check_values
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.interface.checks import check_times, check_values
 
 
 @dataclass(frozen=True)

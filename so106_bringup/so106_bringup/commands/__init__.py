@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from so106_ros.connection import Connection
+    from so106_ros.runtime.connection import Connection
 
 
 def add_namespace(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +21,6 @@ def add_namespace(parser: argparse.ArgumentParser) -> None:
 
 def connect(args: argparse.Namespace) -> closing[Connection]:
     """Join the arm's graph. Unlike `Arm`, this needs no node to be alive."""
-    from so106_ros.connection import Connection
+    from so106_ros.runtime.connection import Connection
 
     return closing(Connection(args.namespace))

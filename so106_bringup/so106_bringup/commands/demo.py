@@ -12,9 +12,9 @@ import argparse
 import os
 from pathlib import Path
 
+from so106_bringup.nodes import Options
 from so106_bringup.processes import interrupt_once
-from so106_bringup.table import Options
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,11 +40,11 @@ def run(args: argparse.Namespace) -> int:
     print("Starting the simulator, the controller, IK and the planner...", flush=True)
     options = Options(namespace=private_namespace("demo"), viewer=args.viewer)
     with interrupt_once(), Rig(options) as rig:
-        from so106_bringup.tour import take_tour
+        from so106_bringup.demo import take_tour
 
         tour = take_tour(rig, lambda line: print(line, flush=True))
 
-    from so106_bringup.tour_plot import save_plot
+    from so106_bringup.demo_plot import save_plot
 
     save_plot(tour, out)
     print(f"\nSaved the plot as {out}")

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from so106_bringup.commands import add_namespace
 from so106_bringup.processes import interrupt_once
-from so106_description.errors import Refusal, So106Error
+from so106_core.errors import Refusal, So106Error
 
 if TYPE_CHECKING:
     from so106_ros import Arm
@@ -50,7 +50,7 @@ def checked_step(joint: str, step: float, degrees: bool) -> float:
 
 
 def _jog(arm: Arm, joint: str, step: float) -> None:
-    from so106_description.interface.checks import joint_indices
+    from so106_core.interface.checks import joint_indices
     from so106_ros.client import MotionFailed
 
     schema, state = arm.schema, arm.state

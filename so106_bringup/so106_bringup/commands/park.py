@@ -7,7 +7,7 @@ import argparse
 
 from so106_bringup.commands import add_namespace, connect
 from so106_bringup.processes import interrupt_once
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 
 PARKED_WITHIN_RAD = 0.15
 

@@ -16,10 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from so106_description.interface.backend import BackendInfo
+    from so106_core.interface.backend import BackendInfo
     from so106_ros import topics
-    from so106_ros.connection import REPLY_WITHIN_S
-    from so106_ros.text import decode_json
+    from so106_ros.runtime.connection import REPLY_WITHIN_S
+    from so106_ros.wire.text import decode_json
 
     infos: list[BackendInfo] = []
     with connect(args) as connection:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from so106_bringup.commands import add_namespace, connect
-from so106_bringup.table import NODES
+from so106_bringup.nodes import NODES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,12 +11,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from so106_bringup.commands import add_namespace, connect
-from so106_bringup.table import BACKENDS
-from so106_description.interface.status import HALTED
+from so106_bringup.nodes import BACKENDS
+from so106_core.interface.status import HALTED
 
 if TYPE_CHECKING:
-    from so106_description.interface.status import Status
-    from so106_ros.connection import Connection
+    from so106_core.interface.status import Status
+    from so106_ros.runtime.connection import Connection
     from so106_ros.topics import Topic
 
 _NEEDED = {"controller", "ik", "planner", "scene"}
@@ -46,7 +46,7 @@ class _Display:
         self._newest[topic] = data, now_s
 
     def _on_diagnostics(self, data: bytes, now_s: float) -> None:
-        from so106_ros.status import decode_diagnostics
+        from so106_ros.wire.status import decode_diagnostics
 
         for name, status in decode_diagnostics(data):
             node, _, part = name.removeprefix(self._prefix).partition(": ")
@@ -54,11 +54,11 @@ class _Display:
                 self._parts[node, part] = status, now_s
 
     def lines(self) -> list[str]:
-        from so106_description.interface.backend import BackendInfo
+        from so106_core.interface.backend import BackendInfo
         from so106_ros import clock, topics
-        from so106_ros.joints import decode_joints
-        from so106_ros.status import decode_status
-        from so106_ros.text import decode_json
+        from so106_ros.wire.joints import decode_joints
+        from so106_ros.wire.status import decode_status
+        from so106_ros.wire.text import decode_json
 
         now_s = clock.now()
         alive = self._node.peers.alive(now_s)

@@ -7,7 +7,7 @@ the power switch.
 import argparse
 
 from so106_bringup.commands import add_namespace, connect
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 
 add_arguments = add_namespace
 

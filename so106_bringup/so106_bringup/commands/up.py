@@ -15,9 +15,9 @@ import time
 from contextlib import closing
 from dataclasses import fields
 
+from so106_bringup.nodes import DISCOVERY_RANGE, Options
 from so106_bringup.processes import NodeEnded, NodeProcesses, interrupt_once
-from so106_bringup.table import DISCOVERY_RANGE, Options
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +45,7 @@ def _say(text: str) -> None:
 def _start(options: Options, processes: NodeProcesses) -> None:
     from so106_bringup.probe import Probe
     from so106_bringup.rig import obeys, wait_for_nodes
-    from so106_ros.process import claim
+    from so106_ros.runtime.process import claim
 
     if os.environ[DISCOVERY_RANGE] not in ("LOCALHOST", "OFF"):
         _say(f"{DISCOVERY_RANGE} is {os.environ[DISCOVERY_RANGE]}: other machines can move the arm")

@@ -16,7 +16,7 @@ from scservo_sdk import BROADCAST_ID, INST_PING, SCS_SETEND, protocol_packet_han
 
 from so106_control.feetech.registers import Register
 from so106_control.feetech.replies import OVERHEAD, parse_replies, without_echoes
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 
 # Outside the control cycle there is time to wait, longer at each try.
 PATIENT_WAITS_S = (0.02, 0.02, 0.04, 0.08, 0.16)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from so106_control.feetech.registers import LAST_TICK
-from so106_description.figures import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
+from so106_core.robot import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
 
 SEAM_MARGIN_TICKS = 128  # Goals keep this far from the seam.
 

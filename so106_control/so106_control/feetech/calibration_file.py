@@ -15,10 +15,10 @@ from typing import Any
 
 from so106_control.feetech import registers as reg
 from so106_control.feetech.calibration import Calibration, JointCalibration, guess_zero, has_stops
-from so106_description.documents import naming, read_document, user_path, write_atomically
-from so106_description.errors import Refusal, So106Error
-from so106_description.figures import GRIPPER, Figures
-from so106_description.values import check_version, read_count, read_number
+from so106_core.documents import naming, read_document, user_path, write_atomically
+from so106_core.errors import Refusal, So106Error
+from so106_core.robot import GRIPPER, Figures
+from so106_core.values import check_version, read_count, read_number
 
 FORMAT = "so106-calibration"
 VERSION = 1

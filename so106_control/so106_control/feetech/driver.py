@@ -24,17 +24,17 @@ from so106_control.feetech.readings import Reader, Reading
 from so106_control.feetech.runaway import RunawayError
 from so106_control.feetech.startup import TRIP_SLACK_TICKS, Startup
 from so106_control.feetech.supply import supply_for
-from so106_description.arrays import floats
-from so106_description.errors import So106Error
-from so106_description.figures import Figures
-from so106_description.interface.backend import (
+from so106_core.arrays import floats
+from so106_core.errors import So106Error
+from so106_core.interface.backend import (
     HOLD_AFTER_S,
     BackendInfo,
     CommandGate,
     ServoCommand,
     ServoState,
 )
-from so106_description.interface.encoder import VelocityEstimator, spring_effort
+from so106_core.interface.encoder import VelocityEstimator, spring_effort
+from so106_core.robot import Figures
 
 _STRAINS = int(reg.Alarm.OVERLOAD | reg.Alarm.CURRENT)
 _TRIPS = _STRAINS | int(reg.Alarm.TEMPERATURE)

@@ -7,7 +7,8 @@ from functools import cache
 
 from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
-from so106_description.figures import TICKS_PER_TURN, ServoModel, load_figures
+from so106_core.robot import TICKS_PER_TURN, ServoModel
+from so106_description.figures import load_figures
 
 _FIRST_LIVE = reg.TORQUE_ENABLE.address
 _LOW_VOLTAGE_V = 10.0  # A new 7.4 V STS3215 stores a limit of 8 V, and the 12 V one 14 V.

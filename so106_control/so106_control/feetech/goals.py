@@ -11,16 +11,17 @@ from so106_control.feetech import registers as reg
 from so106_control.feetech.calibration import SEAM_MARGIN_TICKS, Calibration
 from so106_control.feetech.dump import Dump
 from so106_control.feetech.power import torque_limit
-from so106_description.arrays import Array, floats
-from so106_description.errors import So106Error
-from so106_description.figures import TICK_RAD, Figures, Servo, ServoModel, load_figures
-from so106_description.interface.backend import BUS_RATE_HZ, BackendInfo, ServoCommand, servo_info
-from so106_description.interface.encoder import (
+from so106_core.arrays import Array, floats
+from so106_core.errors import So106Error
+from so106_core.interface.backend import BUS_RATE_HZ, BackendInfo, ServoCommand, servo_info
+from so106_core.interface.encoder import (
     MAX_DUTY,
     SERVO_DELAY_S,
     bounded_goal,
     max_goal_offset,
 )
+from so106_core.robot import TICK_RAD, Figures, Servo, ServoModel
+from so106_description.figures import load_figures
 
 # The write, the servo's own delay, and the half cycle that a standing goal is old on average.
 _DELAY_S = 0.001 + SERVO_DELAY_S + 0.5 / BUS_RATE_HZ

@@ -8,7 +8,7 @@ from so106_control.feetech import registers as reg
 from so106_control.feetech.dump import Dump, label
 from so106_control.feetech.readings import Reading, Vitals
 from so106_control.feetech.supply import Supply, over_voltage, supply_for
-from so106_description.figures import GRIPPER
+from so106_core.robot import GRIPPER
 
 # Both must pass, so that a host which was merely paused does not blame the servos.
 SILENT_AFTER_S = 0.25

@@ -9,14 +9,14 @@ from so106_control.feetech.bus import Bus, BusCounts
 from so106_control.feetech.calibration_file import load_calibration
 from so106_control.feetech.driver import Driver
 from so106_control.feetech.port import SerialPort, choose_port
-from so106_description.interface.backend import BUS_RATE_HZ
-from so106_description.interface.status import StatusValue
+from so106_core.interface.backend import BUS_RATE_HZ
+from so106_core.interface.status import StatusValue
 from so106_ros import clock
-from so106_ros.backend import BackendLink
-from so106_ros.loops import run_paced
-from so106_ros.node import Node
-from so106_ros.process import declare_figures, run_node
-from so106_ros.status import ERROR, OK, WARN, Report
+from so106_ros.runtime.backend import BackendLink
+from so106_ros.runtime.loops import run_paced
+from so106_ros.runtime.node import Node
+from so106_ros.runtime.process import declare_figures, run_node
+from so106_ros.wire.status import ERROR, OK, WARN, Report
 
 _UNWATCHED = (
     "The arm is still powered and holding, and nothing is watching it. "

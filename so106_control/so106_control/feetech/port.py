@@ -17,7 +17,7 @@ from serial.tools import list_ports
 
 from so106_control.feetech.bus import PortError
 from so106_control.feetech.registers import BAUD_RATES
-from so106_description.documents import user_path
+from so106_core.documents import user_path
 
 _WRITE_TIMEOUT_S = 0.1
 

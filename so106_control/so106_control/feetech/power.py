@@ -8,9 +8,9 @@ from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.dump import Dump, label
 from so106_control.feetech.survey import Finding
-from so106_description.errors import So106Error
-from so106_description.figures import TICK_RAD, Servo
-from so106_description.interface.encoder import MAX_DUTY
+from so106_core.errors import So106Error
+from so106_core.interface.encoder import MAX_DUTY
+from so106_core.robot import TICK_RAD, Servo
 
 _TRIES = 5
 _USUAL_THRESHOLD = 80  # % duty: the overload threshold that MAX_DUTY stays under.

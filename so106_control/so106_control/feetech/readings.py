@@ -9,7 +9,7 @@ from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration import follow
 from so106_control.feetech.dump import Dump
-from so106_description.figures import TICK_RAD
+from so106_core.robot import TICK_RAD
 
 # A goal turns torque on, so every cycle first reads from TORQUE_ENABLE up to the position: a
 # servo that has just restarted or cut out must not be sent the old goal.

@@ -21,8 +21,8 @@ from so106_control.feetech.dump import Dump, label
 from so106_control.feetech.health import SILENT_AFTER_CYCLES, SILENT_AFTER_S
 from so106_control.feetech.readings import Reader, Reading
 from so106_control.feetech.survey import EDGE_TICKS
-from so106_description.errors import So106Error
-from so106_description.figures import TICK_RAD, Servo
+from so106_core.errors import So106Error
+from so106_core.robot import TICK_RAD, Servo
 
 _BRAKING = 5  # A torque limit [0.1 % duty] at which the motor only damps.
 _GENTLE_NM = 0.5  # Enough to overcome an unloaded servo's friction.

@@ -9,7 +9,7 @@ from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.dump import Dump
 from so106_control.feetech.survey import Finding
-from so106_description.figures import Figures
+from so106_core.robot import Figures
 
 TRIP_SLACK_TICKS = 32  # About the 20 % duty that an overloaded servo still gives.
 _SAG_TICKS = 80  # 7°: more than a stretched arm sags at LeRobot's gains.

@@ -10,8 +10,9 @@ from so106_control.feetech.bus import PATIENT_WAITS_S, Bus, PortError
 from so106_control.feetech.calibration import Calibration, JointCalibration
 from so106_control.feetech.dump import Dump, known_models, label, model_title, read_dump
 from so106_control.feetech.supply import Supply, over_voltage, supply_for
-from so106_description.errors import So106Error
-from so106_description.figures import GRIPPER, TICK_RAD, Figures, load_figures
+from so106_core.errors import So106Error
+from so106_core.robot import GRIPPER, TICK_RAD, Figures
+from so106_description.figures import load_figures
 
 EDGE_TICKS = 16  # Nearer the seam than this, a nudge starts a full turn.
 _COOL_MARGIN_C = 3

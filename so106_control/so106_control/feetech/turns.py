@@ -10,8 +10,8 @@ from so106_control.feetech import power
 from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.dump import Dump, label
-from so106_description.errors import So106Error
-from so106_description.figures import TICKS_PER_TURN
+from so106_core.errors import So106Error
+from so106_core.robot import TICKS_PER_TURN
 
 _TRIES = 3
 

@@ -22,8 +22,8 @@ from so106_control.feetech.calibration import (
 from so106_control.feetech.calibration_file import MIN_SPAN_TICKS
 from so106_control.feetech.dump import read_dump
 from so106_control.feetech.readings import Reader
-from so106_description.errors import So106Error
-from so106_description.figures import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
+from so106_core.errors import So106Error
+from so106_core.robot import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
 
 _DEGREES = math.degrees(TICK_RAD)
 _MIN_TURN_TICKS = 10 / _DEGREES  # To tell a direction.

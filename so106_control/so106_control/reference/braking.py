@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from so106_control.reference.limits import ACCELERATION, JERK, LOWER, UPPER
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
 
 # First jerk and how long, the plateau's length, last jerk and how long.
 Profile = tuple[float, float, float, float, float]

@@ -10,9 +10,9 @@ import numpy as np
 from so106_control.reference.chunks import ChunkMotion, Knots
 from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.motion import Jog, PointToPoint, StreamDetector
-from so106_description.arrays import Array
-from so106_description.errors import Refusal
-from so106_description.interface.commands import COMMAND_TIMEOUT_S, MAX_RESIDUAL_RAD
+from so106_core.arrays import Array
+from so106_core.errors import Refusal
+from so106_core.interface.commands import COMMAND_TIMEOUT_S, MAX_RESIDUAL_RAD
 
 _RESIDUAL_SHARE = 0.3  # Of the speed, acceleration and jerk limits.
 _MAX_WAITING = 32  # Chunks stamped in the future.

@@ -10,8 +10,8 @@ import numpy as np
 from so106_control.reference.limits import ACCELERATION, VELOCITY
 from so106_control.reference.motion import Motion
 from so106_control.reference.spline import add_spline, estimate_velocities, ranges_ahead
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
 
 _DENSE_S = 0.25  # Points this close are samples of a motion. Sparser ones are waypoints.
 _FADE_S = 0.3

@@ -11,7 +11,7 @@ from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.jerk_filter import GUARD_NAMES, follow
 from so106_control.reference.limits import ACCELERATION
 from so106_control.reference.motion import Motion, PointToPoint
-from so106_description.arrays import Array
+from so106_core.arrays import Array
 
 _BLOCK_S = 0.004
 _MAX_CATCH_UP_S = 0.02  # After a longer stall the filter makes up the rest, within the limits.

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from so106_control.reference.braking import plan_brake, sample_brake
-from so106_description.arrays import Array
-from so106_description.clearance import (
+from so106_core.arrays import Array
+from so106_core.clearance import (
     GUARD_MARGIN_M,
     Clearance,
     pair_distances,
     pair_sweep,
     relax_margins,
 )
-from so106_description.compiled import kernel
-from so106_description.figures import Figures
-from so106_description.scene import Obstacle
+from so106_core.compiled import kernel
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle
 
 _CUTOFF_M = 0.06
 _DIP_M = 0.002  # How far a distance could fall under the margin, unseen, between two samples.

@@ -8,8 +8,8 @@ import math
 
 from so106_control.reference.braking import Motion1D, integrate, stop_position
 from so106_control.reference.limits import ACCELERATION, JERK, LOWER, UPPER, VELOCITY
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
 
 # `follow` returns one bit for each limit that held the reference back.
 GUARD_NAMES = ("joint_limit", "speed", "acceleration", "jerk")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from so106_description.arrays import Array
+from so106_core.arrays import Array
 
 LOWER, UPPER, VELOCITY, ACCELERATION, JERK = range(5)
 

@@ -9,10 +9,10 @@ import numpy as np
 import ruckig
 
 from so106_control.reference.limits import ACCELERATION, JERK, VELOCITY
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
-from so106_description.interface.commands import COMMAND_TIMEOUT_S
-from so106_description.stream import TargetHistory
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
+from so106_core.interface.commands import COMMAND_TIMEOUT_S
+from so106_core.stream import TargetHistory
 
 # Ruckig plans a little inside the limits, so that the filter has room to follow it exactly.
 _HEADROOM = (0.995, 0.95, 0.9)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.compiled import kernel
+from so106_core.arrays import Array
+from so106_core.compiled import kernel
 
 
 @kernel

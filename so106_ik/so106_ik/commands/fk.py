@@ -10,10 +10,10 @@ names the six joints, in any order. Its other columns are carried over.
 
 import argparse
 
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_description.units import UNITS
 from so106_ik.commands import shared
-from so106_ik.commands.table import Table, read_table
+from so106_ik.commands.csv_file import Table, read_table
 from so106_ik.ellipsoid import manipulability
 from so106_ik.kinematics import Kinematics
 from so106_ik.poses import vector_from_pose

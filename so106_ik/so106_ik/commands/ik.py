@@ -14,14 +14,14 @@ import math
 import sys
 from typing import Any
 
-from so106_description.arrays import Array, floats
-from so106_description.documents import naming
-from so106_description.errors import So106Error
-from so106_description.scene import Scene
+from so106_core.arrays import Array, floats
+from so106_core.documents import naming
+from so106_core.errors import So106Error
+from so106_core.scene import Scene
 from so106_description.scene_file import load_scene
 from so106_description.units import from_radians
 from so106_ik.commands import shared
-from so106_ik.commands.table import Cell, read_table
+from so106_ik.commands.csv_file import Cell, read_table
 from so106_ik.folds import Fold
 from so106_ik.kinematics import Kinematics, Outcome, Solution
 from so106_ik.poses import pose_from_vector, vector_from_pose

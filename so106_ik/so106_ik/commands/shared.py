@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.documents import user_path, write_atomically
-from so106_description.errors import So106Error
-from so106_description.figures import Figures, load_figures, tool_names
-from so106_description.interface.checks import ARM_SLACK_RAD
-from so106_description.scene import Scene
+from so106_core.arrays import Array
+from so106_core.documents import user_path, write_atomically
+from so106_core.errors import So106Error
+from so106_core.interface.checks import ARM_SLACK_RAD
+from so106_core.robot import Figures
+from so106_core.scene import Scene
+from so106_description.figures import load_figures, tool_names
 from so106_description.units import UNITS, from_radians, to_radians
-from so106_ik.commands.table import VERSION, VERSION_COLUMN, Cell, Table, format_csv, heading
+from so106_ik.commands.csv_file import VERSION, VERSION_COLUMN, Cell, Table, format_csv, heading
 from so106_ik.kinematics import Kinematics
 from so106_ik.poses import checked_vector, pose_from_vector
 

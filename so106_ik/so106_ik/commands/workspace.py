@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from so106_description.arrays import Array, floats
-from so106_description.documents import check_writable, user_path
-from so106_description.errors import So106Error
-from so106_description.scene import Scene
+from so106_core.arrays import Array, floats
+from so106_core.documents import check_writable, user_path
+from so106_core.errors import So106Error
+from so106_core.scene import Scene
+from so106_core.values import read_number
 from so106_description.scene_file import load_scene
 from so106_description.units import from_radians
-from so106_description.values import read_number
 from so106_ik.commands import shared
 from so106_ik.kinematics import Kinematics
 from so106_ik.poses import vector_from_pose

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from so106_description.arrays import Array
-from so106_ik.commands.table import VERSION
+from so106_core.arrays import Array
+from so106_ik.commands.csv_file import VERSION
 
 _SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.15, 0.95, 256)))
 _CHOSEN, _DEXTEROUS, _INK = "#e8590c", "#ffd43b", "#343a40"

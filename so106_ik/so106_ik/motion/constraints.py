@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import forward, pack_chain
-from so106_description.clearance import IK_MARGIN_M, Clearance, relax_margins, sweep, violated_pair
-from so106_description.compiled import kernel
-from so106_description.figures import TWIST_SIZE, Figures
-from so106_description.interface.view import ActionSchema
-from so106_description.scene import Obstacle
+from so106_core.arrays import Array, floats
+from so106_core.chain import forward, pack_chain
+from so106_core.clearance import IK_MARGIN_M, Clearance, relax_margins, sweep, violated_pair
+from so106_core.compiled import kernel
+from so106_core.interface.view import ActionSchema
+from so106_core.robot import TWIST_SIZE, Figures
+from so106_core.scene import Obstacle
 from so106_ik.closed_form import MISS, TABLE_SHAPE, fill_table, is_answer, nearest_answer
 from so106_ik.folds import BACK, DOWN, FLIPPED, fold_depths, fold_of, on_folds
 from so106_ik.geometry import FOLDS, JOINTS, LOWER, UPPER, pack_geometry

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array
-from so106_description.errors import Refusal
-from so106_description.figures import TWIST_SIZE
+from so106_core.arrays import Array
+from so106_core.errors import Refusal
+from so106_core.robot import TWIST_SIZE
 from so106_ik.poses import METRES_PER_RAD, advance, difference, gaps, numbers
 
 POSITION_COST = 1.0  # 1/m

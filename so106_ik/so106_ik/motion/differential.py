@@ -11,10 +11,10 @@ import mink
 import mujoco
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.clearance import GUARD_MARGIN_M, IK_MARGIN_M, pair_distances
-from so106_description.compiled import kernel
-from so106_description.figures import TOOL_FRAME, TWIST_SIZE
+from so106_core.arrays import Array, floats
+from so106_core.clearance import GUARD_MARGIN_M, IK_MARGIN_M, pair_distances
+from so106_core.compiled import kernel
+from so106_core.robot import TOOL_FRAME, TWIST_SIZE
 from so106_description.mjcf import build_mjcf
 from so106_ik.folds import BACK, DOWN, FLIPPED, fold_depths
 from so106_ik.geometry import BEND_AT_ZERO, SIGN

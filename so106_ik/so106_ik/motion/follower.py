@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.clearance import IK_MARGIN_M
+from so106_core.arrays import Array
+from so106_core.clearance import IK_MARGIN_M
 from so106_ik.folds import Fold
 from so106_ik.motion.constraints import Constraints
 from so106_ik.motion.differential import DifferentialIk

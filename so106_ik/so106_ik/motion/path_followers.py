@@ -5,10 +5,10 @@ import math
 import mink
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import forward
-from so106_description.figures import TWIST_SIZE
-from so106_description.interface.commands import COMMAND_TIMEOUT_S
+from so106_core.arrays import Array, floats
+from so106_core.chain import forward
+from so106_core.interface.commands import COMMAND_TIMEOUT_S
+from so106_core.robot import TWIST_SIZE
 from so106_ik.motion.constraints import COMPLETE, FULL, KNOT_S, Constraints, JointPath
 from so106_ik.motion.differential import MAX_STEPS, DifferentialIk
 from so106_ik.motion.follower import MAX_GAIN, Follower, Shortfall

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import forward
-from so106_description.stream import MAX_PERIOD_S, TargetHistory
+from so106_core.arrays import Array, floats
+from so106_core.chain import forward
+from so106_core.stream import MAX_PERIOD_S, TargetHistory
 from so106_ik.motion import routes
 from so106_ik.motion.constraints import COMPLETE, FULL, Constraints, JointPath
 from so106_ik.motion.costs import is_met

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
+from so106_core.arrays import Array, floats
 from so106_ik.motion.constraints import COMPLETE, Constraints, JointPath
 
 _KNOT_RAD = 0.02

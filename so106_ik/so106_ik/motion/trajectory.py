@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.clearance import GUARD_MARGIN_M
-from so106_description.interface.view import ActionSchema, ControllerView
+from so106_core.arrays import Array, floats
+from so106_core.clearance import GUARD_MARGIN_M
+from so106_core.interface.view import ActionSchema, ControllerView
 from so106_ik.motion.constraints import ANY_FOLD, Constraints, JointPath
 from so106_ik.motion.timing import STEADY, STEP_S, moving_average, parameterise, raw_at, track
 

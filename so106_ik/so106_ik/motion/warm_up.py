@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from so106_description.arrays import floats
-from so106_description.figures import TWIST_SIZE, Figures
+from so106_core.arrays import floats
+from so106_core.robot import TWIST_SIZE, Figures
 from so106_ik.motion.constraints import Constraints
 from so106_ik.motion.differential import DifferentialIk
 from so106_ik.motion.path_followers import ChunkFollower, TwistFollower

@@ -18,10 +18,10 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from so106_description.documents import check_writable, user_path, write_atomically
-from so106_description.errors import So106Error
+from so106_core.documents import check_writable, user_path, write_atomically
+from so106_core.errors import So106Error
+from so106_core.values import unknown
 from so106_description.identified import figures_for
-from so106_description.values import unknown
 from so106_lab.evaluation.condition import INTERFACES, SETTINGS
 from so106_lab.evaluation.metric_names import METRICS, PLOTTED, SUCCESS
 from so106_lab.evaluation.results import Results

@@ -13,12 +13,12 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from so106_description.documents import check_writable, user_path
-from so106_description.errors import So106Error
+from so106_core.documents import check_writable, user_path
+from so106_core.errors import So106Error
 from so106_lab.commands.options import add_namespace, number_between, stop_requests
 
 if TYPE_CHECKING:
-    from so106_description.figures import Figures
+    from so106_core.robot import Figures
     from so106_description.identified import ArmModel
     from so106_lab.identification.fit import Sample
 

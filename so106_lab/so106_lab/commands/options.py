@@ -7,8 +7,8 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from so106_description.errors import Refusal
-from so106_description.values import read_number
+from so106_core.errors import Refusal
+from so106_core.values import read_number
 
 
 def add_namespace(parser: argparse.ArgumentParser) -> None:

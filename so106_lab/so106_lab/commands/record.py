@@ -13,8 +13,8 @@ from collections import deque
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from so106_description.documents import user_path
-from so106_description.errors import So106Error
+from so106_core.documents import user_path
+from so106_core.errors import So106Error
 from so106_lab.commands.options import add_namespace, number_between, stop_requests
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import argparse
 import json
 from pathlib import Path
 
-from so106_description.documents import check_writable, user_path, write_atomically
-from so106_description.errors import So106Error
+from so106_core.documents import check_writable, user_path, write_atomically
+from so106_core.errors import So106Error
 from so106_lab.commands.options import number_between
 
 _PAGE_MARK, _JSON_MARK = b'name="so106-report-version"', b'"verdict"'  # Near a report's top.

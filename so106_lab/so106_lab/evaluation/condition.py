@@ -9,9 +9,9 @@ from typing import Any
 
 from so106_control.impedance import DEFAULT_STIFFNESS, MAX_STIFFNESS
 from so106_control.settings import GAIN_RANGES, Settings
-from so106_description.errors import Refusal
+from so106_core.errors import Refusal
+from so106_core.values import numbers_or_nan, read_count, read_number, unknown
 from so106_description.figures import load_figures
-from so106_description.values import numbers_or_nan, read_count, read_number, unknown
 from so106_lab.evaluation.tasks import TASKS
 from so106_lab.stack import STEP_S
 from so106_sim.backend import ACTUATORS

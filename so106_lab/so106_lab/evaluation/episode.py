@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.figures import GRIPPER, Figures
-from so106_description.scene import Scene
+from so106_core.arrays import Array, floats
+from so106_core.robot import GRIPPER, Figures
+from so106_core.scene import Scene
 from so106_ik import Kinematics
 from so106_lab.evaluation.condition import Condition
 from so106_lab.evaluation.judge import Judge

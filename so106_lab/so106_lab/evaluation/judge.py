@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.interface.status import HALTED
+from so106_core.arrays import Array, floats
+from so106_core.interface.status import HALTED
 from so106_ik import Kinematics
 from so106_lab import metrics
 from so106_lab.evaluation.phases import Touch, summarise_phases, touch_of

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from so106_description.arrays import Array
-from so106_description.chain import link_frames, pack_chain
-from so106_description.dynamics import mass_matrix, pack_bodies
-from so106_description.figures import D_PERIOD_S
+from so106_core.arrays import Array
+from so106_core.chain import link_frames, pack_chain
+from so106_core.dynamics import mass_matrix, pack_bodies
+from so106_core.robot import D_PERIOD_S
 from so106_lab.stack import Stack
 
 _OMEGA = np.geomspace(0.01, 3000.0, 4000)  # rad/s

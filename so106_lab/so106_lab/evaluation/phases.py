@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import floats
+from so106_core.arrays import floats
 from so106_sim.contacts import Contact
 
 PHASES = ("free", "impact", "stable", "sliding")

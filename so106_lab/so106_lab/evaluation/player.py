@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.robot import GRIPPER
 from so106_ik import Kinematics, pose_from_vector
 from so106_lab.stack import STEP_S, Stack
 

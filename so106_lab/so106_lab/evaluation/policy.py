@@ -16,10 +16,10 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array, floats
-from so106_description.documents import user_path
-from so106_description.errors import So106Error
-from so106_description.interface.commands import MAX_POINTS
+from so106_core.arrays import Array, floats
+from so106_core.documents import user_path
+from so106_core.errors import So106Error
+from so106_core.interface.commands import MAX_POINTS
 
 
 @dataclass(frozen=True, eq=False)

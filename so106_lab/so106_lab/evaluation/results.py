@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from so106_description.figures import Figures
+from so106_core.robot import Figures
 from so106_lab.evaluation.policy import Policy
 from so106_lab.evaluation.sweep import Sweep
 

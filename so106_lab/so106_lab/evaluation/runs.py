@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from so106_description.errors import Refusal, So106Error
-from so106_description.figures import Figures, load_figures
+from so106_core.errors import Refusal, So106Error
+from so106_core.robot import Figures
+from so106_description.figures import load_figures
 from so106_lab.evaluation.episode import Trial, run_episode
 from so106_lab.evaluation.policy import Policy
 from so106_lab.evaluation.results import Results

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import pack_chain
-from so106_description.dynamics import joint_torques, pack_bodies
-from so106_description.friction import dry_friction, pack_friction
-from so106_description.interface.backend import BackendInfo
+from so106_core.arrays import Array, floats
+from so106_core.chain import pack_chain
+from so106_core.dynamics import joint_torques, pack_bodies
+from so106_core.friction import dry_friction, pack_friction
+from so106_core.interface.backend import BackendInfo
 from so106_ik import Kinematics, vector_from_pose
 from so106_lab.evaluation.policy import Observation
 from so106_lab.evaluation.world import Task

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.documents import naming, read_document, user_path
-from so106_description.errors import Refusal
-from so106_description.values import check_version, read_count, unknown
+from so106_core.documents import naming, read_document, user_path
+from so106_core.errors import Refusal
+from so106_core.values import check_version, read_count, unknown
 from so106_lab.evaluation.condition import SETTINGS, Condition, read_setting
 from so106_sim.randomisation import Randomisation, load_randomisation, parse_randomisation
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.figures import Figures
+from so106_core.arrays import Array, floats
+from so106_core.robot import Figures
 from so106_lab.evaluation.world import MIDLINE_M, Task, box
 from so106_sim.contacts import Contact
 from so106_sim.plant import Plant

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array, floats
-from so106_description.scene import Obstacle
+from so106_core.arrays import Array, floats
+from so106_core.scene import Obstacle
 from so106_sim.contacts import Contact
 from so106_sim.plant import Plant
 

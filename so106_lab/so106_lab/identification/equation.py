@@ -20,10 +20,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import link_frames, pack_chain
-from so106_description.dynamics import inverse_dynamics, mass_matrix, pack_bodies
-from so106_description.figures import D_PERIOD_S, GRAVITY_M_S2, Figures
+from so106_core.arrays import Array, floats
+from so106_core.chain import link_frames, pack_chain
+from so106_core.dynamics import inverse_dynamics, mass_matrix, pack_bodies
+from so106_core.robot import D_PERIOD_S, GRAVITY_M_S2, Figures
 from so106_description.identified import GEAR_RANGES, RANGES, ArmModel, JointModel
 from so106_lab.identification.signals import DELAYS_S, SPEEDS_RAD_S, Signals
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import pack_chain
-from so106_description.clearance import PLANNER_MARGIN_M, Clearance, relax_margins, violated_pair
-from so106_description.dynamics import joint_torques, pack_bodies
-from so106_description.errors import So106Error
-from so106_description.figures import Figures
-from so106_description.interface.view import ActionSchema
-from so106_description.scene import Obstacle
+from so106_core.arrays import Array, floats
+from so106_core.chain import pack_chain
+from so106_core.clearance import PLANNER_MARGIN_M, Clearance, relax_margins, violated_pair
+from so106_core.dynamics import joint_torques, pack_bodies
+from so106_core.errors import So106Error
+from so106_core.interface.view import ActionSchema
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle
 
 WORLD_MARGIN_M = 0.06  # An arm whose model is still wrong may sag by some centimetres.
 POSES = 12

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_description.figures import load_figures
 from so106_description.identified import ArmModel
 from so106_lab.identification.fit import Identification

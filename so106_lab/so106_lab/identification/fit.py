@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.optimize import approx_fprime, least_squares
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import So106Error
-from so106_description.figures import TICK_RAD, Figures
+from so106_core.arrays import Array, floats
+from so106_core.errors import So106Error
+from so106_core.robot import TICK_RAD, Figures
 from so106_description.identified import ArmModel
 from so106_lab.identification import equation as eq
 from so106_lab.identification.quantities import Key, quantities

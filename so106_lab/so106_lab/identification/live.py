@@ -5,16 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 
-from so106_description.errors import So106Error
-from so106_description.interface.backend import BackendInfo
-from so106_description.scene import Obstacle
+from so106_core.errors import So106Error
+from so106_core.interface.backend import BackendInfo
+from so106_core.scene import Obstacle
 from so106_lab.identification.excitation import Leg
 from so106_lab.identification.signals import Reading
 from so106_lab.tap import POLL_S, Tap
 from so106_ros import Arm, clock, topics
-from so106_ros.joints import decode_servo_state
-from so106_ros.markers import SceneDecoder
-from so106_ros.text import decode_json
+from so106_ros.wire.joints import decode_servo_state
+from so106_ros.wire.markers import SceneDecoder
+from so106_ros.wire.text import decode_json
 
 TOPICS = (topics.SERVO_STATE, topics.SERVO_INFO, topics.SCENE)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from so106_description.arrays import floats
-from so106_description.figures import GRAVITY_M_S2, Figures
+from so106_core.arrays import floats
+from so106_core.robot import GRAVITY_M_S2, Figures
 from so106_description.identified import ArmModel
 
 UNITS = {

@@ -15,10 +15,10 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
-from so106_description.arrays import Array, floats
-from so106_description.figures import D_PERIOD_S, Figures
+from so106_core.arrays import Array, floats
+from so106_core.interface.backend import BackendInfo, ServoState
+from so106_core.robot import D_PERIOD_S, Figures
 from so106_description.identified import RANGES
-from so106_description.interface.backend import BackendInfo, ServoState
 
 DELAYS_S = np.arange(0.0, RANGES["delay_s"][1] + D_PERIOD_S + 0.01, 0.005)
 SPEEDS_RAD_S = np.arange(0.0, 1.3, 0.04)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from so106_description.arrays import Array
-from so106_description.errors import So106Error
-from so106_description.figures import Figures, load_figures
-from so106_description.interface.backend import BackendInfo, with_servos_of
-from so106_description.interface.commands import Chunk
-from so106_description.interface.view import ActionSchema
-from so106_description.scene import Obstacle
+from so106_core.arrays import Array
+from so106_core.errors import So106Error
+from so106_core.interface.backend import BackendInfo, with_servos_of
+from so106_core.interface.commands import Chunk
+from so106_core.interface.view import ActionSchema
+from so106_core.robot import Figures
+from so106_core.scene import Obstacle
+from so106_description.figures import load_figures
 from so106_lab.identification.excitation import Leg, plan_legs
 from so106_lab.identification.fit import Sample
 from so106_lab.identification.signals import Reading, signals_of

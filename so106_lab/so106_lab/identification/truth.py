@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from so106_description.arrays import floats
-from so106_description.chain import forward, pack_chain
-from so106_description.figures import Figures, load_figures
+from so106_core.arrays import floats
+from so106_core.chain import forward, pack_chain
+from so106_core.robot import Figures
+from so106_core.scene import Scene
+from so106_description.figures import load_figures
 from so106_description.identified import ArmModel, JointModel
-from so106_description.scene import Scene
 from so106_lab.identification.quantities import Key, quantities
 from so106_lab.metrics import tracking_error
 from so106_lab.stack import Stack

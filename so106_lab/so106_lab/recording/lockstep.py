@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from so106_description.interface.status import RefusalLog, Status
+from so106_core.interface.status import RefusalLog, Status
 from so106_lab.recording.writer import RecordingWriter
 from so106_lab.stack import STEP_S, Stack
 from so106_ros import clock, topics
-from so106_ros.geometry import encode_pose, encode_vector
-from so106_ros.joints import encode_joints
-from so106_ros.status import encode_status
-from so106_ros.text import encode_json
 from so106_ros.topics import Topic
+from so106_ros.wire.geometry import encode_pose, encode_vector
+from so106_ros.wire.joints import encode_joints
+from so106_ros.wire.status import encode_status
+from so106_ros.wire.text import encode_json
 
 _OUTPUT_STEPS, _STATUS_STEPS = 10, 50
 

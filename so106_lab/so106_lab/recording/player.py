@@ -7,18 +7,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from so106_description.errors import Refusal, So106Error
-from so106_description.figures import GRIPPER
-from so106_description.interface.commands import MAX_TARGET_AGE_S
-from so106_description.interface.status import HALTED
+from so106_core.errors import Refusal, So106Error
+from so106_core.interface.commands import MAX_TARGET_AGE_S
+from so106_core.interface.status import HALTED
+from so106_core.robot import GRIPPER
 from so106_lab.recording.script import GO_TO, HOLD, MODE, Cue, Script, restamped
 from so106_lab.tap import POLL_S, Tap
 from so106_ros import Arm, clock, topics
-from so106_ros.cdr import Reader
 from so106_ros.client import Motion
 from so106_ros.client.link import LISTENER
-from so106_ros.connection import REPLY_WITHIN_S
-from so106_ros.tickets import JUST_AFTER_S, dated, stamped
+from so106_ros.runtime.connection import REPLY_WITHIN_S
+from so106_ros.wire.cdr import Reader
+from so106_ros.wire.tickets import JUST_AFTER_S, dated, stamped
 
 # Not `obstacles`: the scene is the present one, and a replay must never empty it.
 TARGETS = {t.name: t for t in topics.TOPICS if t.role == "in" and t is not topics.OBSTACLES}

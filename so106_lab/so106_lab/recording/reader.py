@@ -17,9 +17,9 @@ from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 from mcap_ros2.decoder import DecoderFactory
 
-from so106_description.documents import naming, user_path
-from so106_description.errors import So106Error
-from so106_description.values import check_version
+from so106_core.documents import naming, user_path
+from so106_core.errors import So106Error
+from so106_core.values import check_version
 from so106_lab.recording import FORMAT_VERSION, METADATA
 
 SCHEMA_TOPIC = "action_schema"

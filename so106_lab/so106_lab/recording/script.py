@@ -8,8 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from so106_description.arrays import Array, floats
-from so106_description.interface.status import HALTED
+from so106_core.arrays import Array, floats
+from so106_core.interface.status import HALTED
 from so106_lab.recording.reader import SCHEMA_TOPIC, Entry, Recording, stamp_s
 
 MODE, HOLD, GO_TO = "mode", "hold", "go to"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from so106_description.arrays import Array, floats
-from so106_description.interface.status import HALTED
+from so106_core.arrays import Array, floats
+from so106_core.interface.status import HALTED
 from so106_lab.report.run import Run
 from so106_lab.report.summary import latencies_s
 from so106_lab.report.timeline import Timeline

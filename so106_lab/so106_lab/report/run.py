@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from so106_description.arrays import Array, floats
-from so106_description.figures import Figures, load_figures, tool_names
-from so106_description.interface.status import HALTED
+from so106_core.arrays import Array, floats
+from so106_core.interface.status import HALTED
+from so106_core.robot import Figures
+from so106_description.figures import load_figures, tool_names
 from so106_lab.recording.reader import SCHEMA_TOPIC, Entry, Recording
 from so106_lab.recording.script import status_values
 from so106_lab.report.streams import Series, Stream, joint_row, wrench_row

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
+from so106_core.arrays import Array, floats
 from so106_lab.recording.reader import Entry
 
 _STAMP = slice(4, 12)

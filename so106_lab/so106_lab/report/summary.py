@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.interface.status import HALTED
+from so106_core.arrays import Array, floats
+from so106_core.interface.status import HALTED
 from so106_lab import metrics
 from so106_lab.report.run import Run
 from so106_lab.report.timeline import STREAM_PERIOD_S, Timeline, pose_gaps

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.interface.checks import check_times, check_values, joint_indices
+from so106_core.arrays import Array, floats
+from so106_core.interface.checks import check_times, check_values, joint_indices
 from so106_lab.recording.reader import Entry, stamp_s
 
 # Each topic that takes the arm, and the owner that the controller then reports.

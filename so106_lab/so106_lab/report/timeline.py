@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
-from so106_description.arrays import Array, floats
-from so106_description.chain import pack_chain, pose_and_jacobian
-from so106_description.figures import Figures
-from so106_description.interface.status import HALTED
+from so106_core.arrays import Array, floats
+from so106_core.chain import pack_chain, pose_and_jacobian
+from so106_core.interface.status import HALTED
+from so106_core.robot import Figures
 from so106_lab.report.run import Mask, Run
 from so106_lab.report.targets import OWNERS, POSE_WIDTH, Target
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from so106_description.arrays import Array
+from so106_core.arrays import Array
 from so106_lab.report.run import Mask, Run
 from so106_lab.report.timeline import MAX_GAP_S, Timeline, tool_error_m
 

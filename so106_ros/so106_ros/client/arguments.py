@@ -8,18 +8,18 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER
-from so106_description.interface.checks import (
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.interface.checks import (
     check_point_count,
     check_positions,
     check_times,
     check_values,
     joint_indices,
 )
-from so106_description.interface.view import ActionSchema
-from so106_ros.geometry import pose_values, to_poses
+from so106_core.interface.view import ActionSchema
+from so106_core.robot import GRIPPER
+from so106_ros.wire.geometry import pose_values, to_poses
 
 # By name; or in the arm's order, with or without the gripper.
 Joints = Mapping[str, ArrayLike] | ArrayLike

@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.errors import Refusal
-from so106_description.figures import BASE_FRAME, GRIPPER
-from so106_description.interface.commands import Chunk
-from so106_description.interface.status import HALTED, Status
-from so106_description.interface.view import ActionSchema
+from so106_core.errors import Refusal
+from so106_core.interface.commands import Chunk
+from so106_core.interface.status import HALTED, Status
+from so106_core.interface.view import ActionSchema
+from so106_core.robot import BASE_FRAME, GRIPPER
 from so106_ros import clock, topics
-from so106_ros.cdr import Writer
-from so106_ros.chunks import encode_pose_chunk
 from so106_ros.client import arguments
 from so106_ros.client.arguments import Joints
 from so106_ros.client.commander import Commander
 from so106_ros.client.link import ArmState, Link
 from so106_ros.client.motion import Grip, Motion, Started
 from so106_ros.client.parameters import RemoteParameters
-from so106_ros.connection import REPLY_WITHIN_S
-from so106_ros.geometry import BASE_OR_TOOL, check_frame, encode_pose, encode_vector
-from so106_ros.joints import encode_joints
+from so106_ros.runtime.connection import REPLY_WITHIN_S
+from so106_ros.wire.cdr import Writer
+from so106_ros.wire.chunks import encode_pose_chunk
+from so106_ros.wire.geometry import BASE_OR_TOOL, check_frame, encode_pose, encode_vector
+from so106_ros.wire.joints import encode_joints
 
 
 class Arm:

@@ -11,19 +11,19 @@ from functools import partial
 
 import numpy as np
 
-from so106_description.arrays import Array, floats
-from so106_description.errors import Refusal, So106Error
-from so106_description.figures import GRIPPER
-from so106_description.interface.commands import Chunk, Owner, check_stamp
-from so106_description.interface.tickets import CLOCK_ERROR_S, Ticket
-from so106_description.interface.view import ControllerView, check_free, check_running
+from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal, So106Error
+from so106_core.interface.commands import Chunk, Owner, check_stamp
+from so106_core.interface.tickets import CLOCK_ERROR_S, Ticket
+from so106_core.interface.view import ControllerView, check_free, check_running
+from so106_core.robot import GRIPPER
 from so106_ros import clock, topics
-from so106_ros.chunks import encode_chunk
 from so106_ros.client.link import LISTENER, Link, log
 from so106_ros.client.motion import Goal, Grip, JointChunk, Motion, follow
-from so106_ros.joints import encode_joints
-from so106_ros.tickets import JUST_AFTER_S, dated, message_id, sent_suffix, stamped, time_of
 from so106_ros.topics import Service, Topic
+from so106_ros.wire.chunks import encode_chunk
+from so106_ros.wire.joints import encode_joints
+from so106_ros.wire.tickets import JUST_AFTER_S, dated, message_id, sent_suffix, stamped, time_of
 
 Encode = Callable[[float], bytes]  # Makes a message, given its stamp in the codecs' time.
 

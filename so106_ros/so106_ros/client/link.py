@@ -16,18 +16,18 @@ from functools import partial
 
 from rclpy.duration import Duration
 
-from so106_description.arrays import Array
-from so106_description.errors import So106Error
-from so106_description.interface.status import Status
-from so106_description.interface.view import ControllerView
+from so106_core.arrays import Array
+from so106_core.errors import So106Error
+from so106_core.interface.status import Status
+from so106_core.interface.view import ControllerView
 from so106_ros import clock, topics
 from so106_ros.client.arm_clock import ArmClock
-from so106_ros.connection import POLL_S, REPLY_WITHIN_S, Connection
-from so106_ros.geometry import decode_pose, decode_vector
-from so106_ros.joints import decode_joints
-from so106_ros.status import decode_status
+from so106_ros.runtime.connection import POLL_S, REPLY_WITHIN_S, Connection
+from so106_ros.runtime.watch import ControllerWatch
 from so106_ros.topics import Topic
-from so106_ros.watch import ControllerWatch
+from so106_ros.wire.geometry import decode_pose, decode_vector
+from so106_ros.wire.joints import decode_joints
+from so106_ros.wire.status import decode_status
 
 SILENT_AFTER_S = 1.0
 

@@ -9,14 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from so106_description.arrays import Array
-from so106_description.errors import So106Error
-from so106_description.interface.status import Status
-from so106_description.interface.tickets import GRASPED, JAWS_STUCK, REPLACED, Result, Ticket
-from so106_description.interface.view import check_running
+from so106_core.arrays import Array
+from so106_core.errors import So106Error
+from so106_core.interface.status import Status
+from so106_core.interface.tickets import GRASPED, JAWS_STUCK, REPLACED, Result, Ticket
+from so106_core.interface.view import check_running
 from so106_ros import topics
 from so106_ros.client.link import LISTENER, Link
-from so106_ros.connection import REPLY_WITHIN_S, RESEND_S
+from so106_ros.runtime.connection import REPLY_WITHIN_S, RESEND_S
 from so106_ros.topics import Topic
 
 Started = TypeVar("Started", bound="Motion")

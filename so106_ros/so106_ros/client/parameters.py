@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from rclpy.parameter import Parameter, parameter_value_to_python
 
-from so106_description.errors import Refusal, So106Error
-from so106_ros.connection import Connection
+from so106_core.errors import Refusal, So106Error
+from so106_ros.runtime.connection import Connection
 from so106_ros.topics import Service
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service")

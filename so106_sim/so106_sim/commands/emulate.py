@@ -13,9 +13,10 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from so106_description.documents import naming, read_document, user_path, write_atomically
-from so106_description.errors import So106Error
-from so106_description.figures import Figures, load_figures, tool_names
+from so106_core.documents import naming, read_document, user_path, write_atomically
+from so106_core.errors import So106Error
+from so106_core.robot import Figures
+from so106_description.figures import load_figures, tool_names
 from so106_description.scene_file import load_scene
 from so106_sim.emulator import console, mounting
 from so106_sim.emulator.bus import Emulator

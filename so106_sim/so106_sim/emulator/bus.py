@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER, Figures
-from so106_description.scene import Scene
+from so106_core.errors import Refusal
+from so106_core.robot import GRIPPER, Figures
+from so106_core.scene import Scene
 from so106_sim.emulator import registers as reg
 from so106_sim.emulator.mounting import Mounting, centred
 from so106_sim.emulator.packets import BROADCAST, Instruction, Request, reply, take_request

@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from so106_description.errors import Refusal
-from so106_description.figures import GRIPPER
-from so106_description.values import read_number
+from so106_core.errors import Refusal
+from so106_core.robot import GRIPPER
+from so106_core.values import read_number
 from so106_sim.emulator import registers as reg
 from so106_sim.emulator.bus import MAX_VOLTS, Emulator, Faults
 from so106_sim.emulator.servo import QUIRKS, EmulatedServo

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from so106_description.errors import So106Error
-from so106_description.figures import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
-from so106_description.values import read_count
+from so106_core.errors import So106Error
+from so106_core.robot import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
+from so106_core.values import read_count
 
 _LAST_TICK = TICKS_PER_TURN - 1
 _LEROBOT_RANGES = {

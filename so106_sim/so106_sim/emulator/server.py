@@ -13,7 +13,7 @@ import tty
 from collections.abc import Iterator
 from pathlib import Path
 
-from so106_description.errors import So106Error
+from so106_core.errors import So106Error
 from so106_sim.emulator.bus import DEFAULT_BAUD, Emulator
 
 _IDLE_S = 0.005  # The physics never falls further behind than this.

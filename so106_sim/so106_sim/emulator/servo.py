@@ -5,8 +5,8 @@ from collections import deque
 
 import numpy as np
 
-from so106_description.figures import TICK_RAD, TICKS_PER_TURN, Servo
-from so106_description.interface.encoder import SERVO_DELAY_S
+from so106_core.interface.encoder import SERVO_DELAY_S
+from so106_core.robot import TICK_RAD, TICKS_PER_TURN, Servo
 from so106_sim.emulator import registers as reg
 from so106_sim.emulator.mounting import Mounting
 from so106_sim.emulator.packets import Instruction

@@ -22,9 +22,10 @@ from so106_control.feetech.calibration_file import (
 from so106_control.feetech.commands.options import add_port, add_tool, same_arm
 from so106_control.feetech.port import SerialPort, choose_port
 from so106_control.feetech.wizard import Wizard
-from so106_description.documents import check_writable
-from so106_description.errors import So106Error
-from so106_description.figures import Figures, load_figures
+from so106_core.documents import check_writable
+from so106_core.errors import So106Error
+from so106_core.robot import Figures
+from so106_description.figures import load_figures
 
 _POLL_S = 0.02
 

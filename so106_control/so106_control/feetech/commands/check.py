@@ -20,9 +20,10 @@ from so106_control.feetech.port import SerialPort, choose_port, usb_ports
 from so106_control.feetech.readings import Reader
 from so106_control.feetech.supply import supply_for
 from so106_control.feetech.survey import Finding
-from so106_description.errors import So106Error
-from so106_description.figures import GRIPPER, Figures, load_figures
-from so106_description.interface.backend import BUS_RATE_HZ
+from so106_core.errors import So106Error
+from so106_core.interface.backend import BUS_RATE_HZ
+from so106_core.robot import GRIPPER, Figures
+from so106_description.figures import load_figures
 
 _CYCLES = 100
 

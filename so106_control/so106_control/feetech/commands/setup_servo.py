@@ -13,8 +13,9 @@ from so106_control.feetech.commands.options import add_port
 from so106_control.feetech.dump import model_title, read_dump
 from so106_control.feetech.port import SerialPort, choose_port
 from so106_control.feetech.supply import over_voltage, supply_for
-from so106_description.errors import So106Error
-from so106_description.figures import GRIPPER, load_figures
+from so106_core.errors import So106Error
+from so106_core.robot import GRIPPER
+from so106_description.figures import load_figures
 
 
 def add_arguments(parser: ArgumentParser) -> None:

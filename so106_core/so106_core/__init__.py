@@ -1,0 +1,1 @@
+"""What the cores share: a robot's figures, commands, collision, dynamics and file reading."""

@@ -1,0 +1,202 @@
+"""A robot's figures: its links, joints, servos and tool.
+
+Every vector is in `base_link` with all joints at zero, tool figures included, unless its
+docstring names the flange frame. So at zero every link's frame is parallel to `base_link`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from so106_core.arrays import Array, floats
+
+BASE_FRAME = "base_link"
+TOOL_FRAME = "tcp"
+GRIPPER = "gripper"
+GRAVITY_M_S2 = 9.81
+TWIST_SIZE = 6  # Three linear values, then three angular; a wrench or a Jacobian's column too.
+TICKS_PER_TURN = 4096
+TICK_RAD = 2 * math.pi / TICKS_PER_TURN
+D_PERIOD_S = 0.02  # A servo's D term is the change in its error over this time, held for as long.
+
+
+@dataclass(frozen=True)
+class ServoModel:
+    """One type of servo, seen at its output shaft."""
+
+    name: str
+    model_number: int
+    volts: float  # The supply at which the torques and `no_load_speed` hold.
+    back_emf: float  # N·m·s/rad; acts only with torque on
+    viscous: float  # N·m·s/rad
+    friction: float  # N·m, dry, with no load. The law is in friction.py.
+    load_friction: float  # The share of the load that dry friction grows by,
+    stiction: float  # and the further share at rest.
+    stiction_speed: float  # rad/s: stiction fades by a factor of e at this speed
+    armature: float  # kg·m²
+    full_duty_torque: float  # N·m: kt·V/R, before the cap at stall_torque
+    stall_torque: float  # N·m
+    no_load_speed: float  # rad/s
+    max_speed: float  # rad/s: how fast the firmware's internal target chases a goal
+    backlash: float  # rad, the whole play
+    start_force: int  # Registers 24 and 26, as a new servo has them.
+    dead_zone: int
+    stiction_shape: float = 1.0  # The Stribeck exponent: the higher, the more abruptly it fades.
+
+    @property
+    def stiffness_per_p(self) -> float:
+        """N·m/rad for each unit of the P register, which gives 1/4000 of full duty a tick."""
+        return self.full_duty_torque / 4000 / TICK_RAD
+
+    def scaled(self, strength: float) -> ServoModel:
+        """Return this servo with `strength` times the torque for each duty."""
+        return replace(self, full_duty_torque=self.full_duty_torque * strength)
+
+    def at_volts(self, volts: float) -> ServoModel:
+        """Return this servo on another supply."""
+        share = volts / self.volts
+        stall, speed = self.stall_torque * share, self.no_load_speed * share
+        return replace(self.scaled(share), volts=volts, stall_torque=stall, no_load_speed=speed)
+
+
+@dataclass(frozen=True)
+class Servo:
+    """One servo on the bus, with the gains that we run it at (I is always 0)."""
+
+    id: int
+    model: ServoModel
+    p: int
+    d: int
+    # With neither of these, a servo is a linear spring through zero.
+    start_force: int = 0  # 0.1 % of duty, added to any output
+    dead_zone: int = 0  # ticks
+
+    @property
+    def stiffness(self) -> float:
+        """The position loop's spring [N·m/rad]."""
+        return self.p * self.model.stiffness_per_p
+
+    @property
+    def lead_s(self) -> float:
+        """The D term's torque is this × the stiffness × the rate of change of the error."""
+        return self.d / self.p * D_PERIOD_S / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """An envelope whose edges follow the axes of its frame [m]."""
+
+    centre: Array
+    half_size: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A rigid body."""
+
+    name: str
+    boxes: tuple[Box, ...]
+    mass: float  # kg
+    com: Array  # m
+    inertia: Array  # kg·m², 3 × 3, about the centre of mass
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """A revolute joint, with the link that it moves."""
+
+    name: str
+    servo: Servo
+    point: Array  # m, on the axis
+    axis: Array  # unit vector
+    lower: float  # rad
+    upper: float  # rad
+    link: Link
+
+
+@dataclass(frozen=True, eq=False)
+class Jaws:
+    """Two fingers that slide apart along the flange's x. Their mass is in the tool's link."""
+
+    servo: Servo
+    stroke: float  # m, the full opening
+    travel: float  # rad of the servo, closed to open
+    finger: Box  # the +x finger when closed, in the flange frame
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """The arm with one tool. Derive a changed arm with `dataclasses.replace`."""
+
+    tool: str
+    base: Link
+    joints: tuple[Joint, ...]  # The last joint's link is the tool.
+    flange: Array  # 4 × 4 pose
+    tcp: Array  # 4 × 4 pose
+    jaws: Jaws | None
+    poses: dict[str, Array]  # Named joint vectors [rad]
+    servo_models: dict[str, ServoModel]
+    delay_s: float | None = None  # From a command until it acts, if it has been measured.
+    excluded_pairs: tuple[set[str], ...] = ()  # Links, by name, that can never touch.
+    close_pairs: tuple[set[str], ...] = ()  # Links that work nearer together than the margins.
+
+    @property
+    def dof(self) -> int:
+        """The number of revolute joints. It is also the gripper's index in `names`."""
+        return len(self.joints)
+
+    @property
+    def arm_names(self) -> tuple[str, ...]:
+        """The revolute joints, base to tool."""
+        return tuple(joint.name for joint in self.joints)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The revolute joints, then `gripper` if the tool has jaws."""
+        return self.arm_names + ((GRIPPER,) if self.jaws else ())
+
+    @property
+    def servos(self) -> tuple[Servo, ...]:
+        """One servo for each of `names`."""
+        return tuple(joint.servo for joint in self.joints) + (
+            (self.jaws.servo,) if self.jaws else ()
+        )
+
+    @property
+    def lower(self) -> Array:
+        """The lower limit of each of `names` [rad; m for the gripper]."""
+        return floats([joint.lower for joint in self.joints] + ([0.0] if self.jaws else []))
+
+    @property
+    def upper(self) -> Array:
+        """The upper limit of each of `names` [rad; m for the gripper]."""
+        stroke = [self.jaws.stroke] if self.jaws else []
+        return floats([joint.upper for joint in self.joints] + stroke)
+
+    @property
+    def gearing(self) -> Array:
+        """Servo radians for each unit of each of `names` [1; rad/m for the gripper].
+
+        To move a servo's figure to its joint, multiply a torque by this, and a stiffness, damping
+        or inertia by its square.
+        """
+        jaws = [self.jaws.travel / self.jaws.stroke] if self.jaws else []
+        return floats([1.0] * len(self.joints) + jaws)
+
+    def opening(self, position: Array) -> float:
+        """Return the gripper's opening [m] from a value for each of `names`; 0 if there is none."""
+        return float(position[self.dof]) if len(position) > self.dof else 0.0
+
+    def with_servo_models(self, models: Sequence[ServoModel]) -> Figures:
+        """Return this arm with another model of servo for each of `names`, at the same gains."""
+        servos = [replace(s, model=model) for s, model in zip(self.servos, models, strict=True)]
+        joints = (replace(j, servo=servo) for j, servo in zip(self.joints, servos, strict=False))
+        jaws = self.jaws and replace(self.jaws, servo=servos[-1])
+        return replace(self, joints=tuple(joints), jaws=jaws)
+
+    def with_links(self, links: list[Link]) -> Figures:
+        """Return this arm with the moving links replaced."""
+        joints = (replace(j, link=link) for j, link in zip(self.joints, links, strict=True))
+        return replace(self, joints=tuple(joints))

@@ -1,0 +1,1 @@
+"""What runs a node: its process, loop, parameters, log and health."""

@@ -1,0 +1,1 @@
+"""Codecs: each message as bytes, and as the value that the cores exchange."""

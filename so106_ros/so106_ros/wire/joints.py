@@ -1,0 +1,83 @@
+"""sensor_msgs/JointState as bytes: targets, measurements and the two servo topics."""
+
+from collections.abc import Sequence
+
+from numpy.typing import ArrayLike
+
+from so106_core.arrays import Array
+from so106_core.errors import Refusal
+from so106_core.interface.backend import ServoCommand, ServoState
+from so106_core.interface.commands import JointTarget
+from so106_ros.wire.cdr import Reader, Writer
+
+_HOLDING = " holding"  # After the epoch, in a state's frame_id.
+
+
+def encode_joints(
+    time_s: float | None,
+    names: Sequence[str],
+    position: ArrayLike | None = None,
+    velocity: ArrayLike | None = None,
+    effort: ArrayLike | None = None,
+    frame_id: str = "",
+) -> bytes:
+    """Return a JointState. A time of None gives the zero stamp; other Nones give empty fields."""
+    writer = Writer().header(time_s, frame_id).names(names)
+    return writer.sequence(position).sequence(velocity).sequence(effort).finish()
+
+
+def _read(data: bytes, now_s: float) -> tuple[float, str, tuple[str, ...], list[Array]]:
+    reader = Reader(data)
+    stamp_s, frame_id = reader.header(now_s)
+    return stamp_s, frame_id, reader.names(), [reader.doubles(reader.count()) for _ in range(3)]
+
+
+def decode_joints(data: bytes, now_s: float) -> JointTarget:
+    """Return a JointState as it was sent. Its names and values are for the core to check."""
+    stamp_s, _, names, (position, velocity, effort) = _read(data, now_s)
+    return JointTarget(stamp_s, names, position, velocity, effort)
+
+
+def encode_servo(sample: ServoCommand | ServoState, names: Sequence[str]) -> bytes:
+    """Return a `servo/command` or `servo/state` message."""
+    frame_id = "" if sample.epoch is None else str(sample.epoch)
+    if isinstance(sample, ServoState) and sample.holding:
+        frame_id += _HOLDING
+    values = sample.position, sample.velocity, sample.effort
+    return encode_joints(sample.time_s, names, *values, frame_id)
+
+
+def _read_servo(
+    data: bytes, now_s: float, names: tuple[str, ...]
+) -> tuple[float, str, Array, Array, Array]:
+    stamp_s, frame_id, given, fields = _read(data, now_s)
+    if given != names and sorted(given) != sorted(names):
+        raise Refusal(f"name every joint once: {', '.join(names)}")
+    for i, what in enumerate(("position", "velocity", "effort")):
+        if len(fields[i]) != len(names):
+            if i == 0 or len(fields[i]):
+                raise Refusal(f"{len(names)} joint names but {len(fields[i])} {what} values")
+            fields[i].resize(len(names), refcheck=False)
+    if given != names:
+        order = [given.index(name) for name in names]
+        fields = [field[order] for field in fields]
+    return stamp_s, frame_id, fields[0], fields[1], fields[2]
+
+
+def _epoch(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def decode_servo_command(data: bytes, now_s: float, names: tuple[str, ...]) -> ServoCommand:
+    """Return the command in the order of `names`. An empty velocity or effort is zero."""
+    stamp_s, frame_id, position, velocity, effort = _read_servo(data, now_s, names)
+    return ServoCommand(stamp_s, _epoch(frame_id), position, velocity, effort)
+
+
+def decode_servo_state(data: bytes, now_s: float, names: tuple[str, ...]) -> ServoState:
+    """Return the state in the order of `names`."""
+    stamp_s, frame_id, position, velocity, effort = _read_servo(data, now_s, names)
+    epoch = _epoch(frame_id.removesuffix(_HOLDING))
+    if epoch is None:
+        raise Refusal("frame_id must hold the epoch that servo/info gives")
+    return ServoState(stamp_s, epoch, position, velocity, effort, frame_id.endswith(_HOLDING))

@@ -1,0 +1,94 @@
+"""What rviz draws: the handle with its menu, and a note beside it when there is one to show.
+
+The note is a marker of its own, because rviz moves a marker back and rebuilds its menu when it is
+replaced, which would disturb a drag.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from enum import IntEnum
+from typing import Any
+
+from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
+from std_msgs.msg import ColorRGBA, Header
+from visualization_msgs.msg import InteractiveMarker, InteractiveMarkerControl, Marker, MenuEntry
+
+from so106_core.arrays import Array
+from so106_core.robot import BASE_FRAME
+from so106_ros.wire.geometry import pose_values
+
+HANDLE, NOTE = "tool", "note"
+
+_SCALE_M = 0.12
+_HALF = 0.5**0.5
+# A control acts along or about its own x axis. These turn it onto the tool's axes (x, y, z, w).
+_AXES = {"x": (0.0, 0.0, 0.0, 1.0), "y": (0.0, 0.0, _HALF, _HALF), "z": (0.0, -_HALF, 0.0, _HALF)}
+
+
+class Entry(IntEnum):
+    """The menu, in its order."""
+
+    STOP = 1
+    RESUME = 2
+    OPEN_GRIPPER = 3
+    CLOSE_GRIPPER = 4
+    HOME = 5
+    PLAN_TO_HERE = 6
+    ARM_FOLLOWS_THE_MARKER = 7
+
+
+def header() -> Any:
+    """With a zero stamp the marker follows its frame, and feedback comes back in that frame."""
+    return Header(frame_id=BASE_FRAME)
+
+
+def to_message(pose: Array) -> Any:
+    px, py, pz, x, y, z, w = pose_values(pose)
+    return Pose(position=Point(x=px, y=py, z=pz), orientation=Quaternion(x=x, y=y, z=z, w=w))
+
+
+def _entry(entry: Entry, prefix: str = "") -> Any:
+    title = prefix + entry.name.replace("_", " ").capitalize()
+    return MenuEntry(id=int(entry), title=title, command_type=MenuEntry.FEEDBACK)
+
+
+def _ball(mode: int, diameter_m: float, colour: tuple[float, float, float]) -> Any:
+    ball = Marker(
+        type=Marker.SPHERE,
+        scale=Vector3(x=diameter_m, y=diameter_m, z=diameter_m),
+        color=ColorRGBA(r=colour[0], g=colour[1], b=colour[2], a=0.7),
+    )
+    return InteractiveMarkerControl(
+        name="ball", interaction_mode=mode, always_visible=True, markers=[ball]
+    )
+
+
+def handle_marker(*, gripper: bool, live: bool) -> Any:
+    """Return the 6-axis marker. rviz adds the arrows and rings."""
+    control = InteractiveMarkerControl
+    controls = [_ball(control.MOVE_3D, 0.025, (0.2, 0.7, 0.9))]
+    for axis, (x, y, z, w) in _AXES.items():
+        for verb, mode in (("move", control.MOVE_AXIS), ("rotate", control.ROTATE_AXIS)):
+            turn = Quaternion(x=x, y=y, z=z, w=w)
+            controls.append(control(name=f"{verb}_{axis}", interaction_mode=mode, orientation=turn))
+    ticks = {Entry.ARM_FOLLOWS_THE_MARKER: "[x]" if live else "[ ]"}  # rviz draws these as boxes.
+    menu = [_entry(e, ticks.get(e, "")) for e in Entry if gripper or "GRIPPER" not in e.name]
+    return InteractiveMarker(
+        header=header(), name=HANDLE, scale=_SCALE_M, controls=controls, menu_entries=menu
+    )
+
+
+def note_marker(text: str, *, missed: bool) -> Any:
+    """Return a line of text: over a red ball with a menu for a missed target, or else alone."""
+    control = InteractiveMarkerControl
+    plain = text.replace("°", " deg").encode("ascii", "replace").decode()  # All that its font has.
+    marker = InteractiveMarker(
+        header=header(), name=NOTE, scale=0.8 * _SCALE_M, description=textwrap.fill(plain[:300], 44)
+    )
+    if missed:
+        marker.controls = [_ball(control.MENU, 0.035, (1.0, 0.1, 0.1))]
+        marker.menu_entries = [_entry(Entry.STOP), _entry(Entry.PLAN_TO_HERE)]
+    else:  # rviz disconnects from a server that sends a marker with no controls.
+        marker.controls = [control(name="text", interaction_mode=control.NONE)]
+    return marker

@@ -1,0 +1,340 @@
+"""Teleoperation's core on the whole stack, in simulated time."""
+
+import contextlib
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from so106_core.errors import Refusal
+from so106_core.interface.commands import Chunk, Owner
+from so106_core.scene import Obstacle, Scene
+from so106_ik import Kinematics
+from so106_lab.stack import Stack
+from so106_teleop import core as rules
+from so106_teleop.core import Teleop
+from so106_teleop.orders import Call, PoseGoal
+
+KINEMATICS = Kinematics()
+HOME = KINEMATICS.figures.poses["home"]
+
+
+class Desk:
+    """Does the node's job, and keeps all that the core sent."""
+
+    def __init__(self, obstacles=(), start=HOME):
+        self.stack = Stack(scene=Scene(obstacles, tuple(start)))
+        self.core = Teleop(self.stack.figures)
+        self.period_s, self.set_obstacles = self.core.period_s, self.core.set_obstacles
+        self.sent, self.frozen = [], False
+        self.stack.attach(self)
+        self.stack.run(0.05)
+
+    @property
+    def now(self):
+        return self.stack.now_s
+
+    def update(self, now_s, view):
+        if self.frozen:
+            return None
+        core, controller = self.core, self.stack.controller
+        core.observe(now_s, view)
+        for order in core.take_orders(now_s):
+            self.sent.append(order)
+            if isinstance(order, Call) and order.service == "stop":
+                controller.stop(now_s)
+            elif isinstance(order, Chunk):
+                controller.chunk(order, now_s)
+            elif isinstance(order, PoseGoal):
+                self.stack.planner.set_pose_goal(order.pose, now_s, view)
+            elif not isinstance(order, Call):
+                controller.target_joint(order, now_s)
+        chunk, grabbed = core.update(now_s, view), core.heartbeat(now_s)
+        if grabbed is not None:
+            controller.grab(grabbed, now_s)
+        self.sent += [thing for thing in (chunk, grabbed) if thing is not None]
+        return chunk
+
+    def commanded(self):
+        return KINEMATICS.fk(self.stack.view().position[:6])
+
+    def gap(self, pose):
+        return np.linalg.norm(self.stack.backend.plant.tool_pose()[:3, 3] - pose[:3, 3])
+
+    def pull(self, shift, seconds=0.5, who="a"):
+        """Grab the handle and drag it at 20 Hz. Returns where it ends."""
+        start = self.core.handle
+        self.core.grab(who, self.now)
+        for share in np.linspace(0, 1, round(20 * seconds) + 1)[1:]:
+            pose = moved(start, share * np.array(shift))
+            self.core.drag(who, pose, self.now)
+            self.stack.run(0.05)
+        return pose
+
+    def policy(self):
+        """Stream a sway of the base, at 50 Hz."""
+        if round(self.now * 1000) % 20 == 0:
+            with contextlib.suppress(Refusal):
+                self.stack.send_joints({"shoulder_pan": 0.4 * np.sin(2 * self.now)})
+
+
+def moved(pose, shift):
+    pose = pose.copy()
+    pose[:3, 3] += shift
+    return pose
+
+
+@pytest.fixture
+def desk():
+    return Desk()
+
+
+def test_the_core_imports_no_ros():
+    code = "import sys, so106_teleop.core; print({'rclpy', 'so106_ros'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_an_idle_handle_is_silent_and_follows_a_policy(desk):
+    desk.stack.run(0.7, desk.policy)
+    desk.core.drag("a", np.eye(4), desk.now)  # Without a grab.
+    desk.stack.run(2.0)
+    assert desk.sent == []
+    assert abs(desk.stack.view().position[0]) > 0.3
+    assert desk.core.handle == pytest.approx(desk.commanded(), abs=1e-9)
+
+
+def test_a_grab_takes_the_arm_from_a_policy_and_gives_it_back_with_no_step(desk):
+    stack, references, owners = desk.stack, [], set()
+
+    def each():
+        desk.policy()
+        references.append(stack.view().position[:6].copy())
+
+    stack.run(1.5, each)  # The base is at full swing.
+    target = moved(desk.core.handle, [0, 0, 0.03])
+    desk.core.grab("a", desk.now)
+    desk.core.drag("a", target, desk.now)
+    stack.run(0.05, each)
+    stack.controller.configure(desk.now, mode="impedance")
+    stack.controller.configure(desk.now, mode="position")
+    stack.run(0.1, each)
+    desk.core.drag("a", target, desk.now)
+    stack.run(3.0, lambda: (each(), owners.add(stack.view().owner)))
+    assert owners == {Owner.TELEOP}
+    assert desk.gap(target) < 0.002
+
+    desk.core.release("a", desk.now)
+    stack.run(0.1, each)
+    assert stack.view().owner is Owner.DIRECT
+    stack.run(0.5, each)
+    assert desk.core.status().state == "idle"
+    assert np.abs(np.diff(references, axis=0)).max() < 2.0 * 1e-3 * 1.01
+    assert np.abs(np.diff(references, 2, axis=0)).max() < 10.0 * 1e-6 * 1.05
+
+
+def test_the_arm_ends_at_the_handle_even_after_a_flick(desk):
+    target = moved(desk.core.handle, [-0.03, 0.1, 0.05])
+    desk.core.grab("a", desk.now)
+    desk.core.drag("a", target, desk.now)
+    desk.core.release("a", desk.now)
+    desk.stack.run(0.15)
+    assert not desk.stack.view().grabbed
+    assert desk.core.handle == pytest.approx(target)
+    desk.stack.run(3.0)
+    assert desk.gap(target) < 0.002
+    desk.sent.clear()
+    desk.stack.run(1.0)
+    assert desk.sent == []
+
+
+def test_the_arm_does_not_overshoot_a_hand_that_stops_dead(desk):
+    target, ys = desk.pull([0, 0.12, 0], 0.4), []
+    desk.stack.run(1.0, lambda: ys.append(desk.commanded()[1, 3]))
+    assert max(ys) == pytest.approx(target[1, 3], abs=5e-4)
+
+
+def test_a_target_out_of_reach_is_shown_until_the_next_move(desk):
+    target = desk.pull([0.6, 0, 0])
+    desk.stack.run(2.0)
+    assert desk.core.handle == pytest.approx(target)
+    assert "out of reach" in desk.core.miss.reason
+    desk.core.release("a", desk.now)
+    desk.stack.run(1.0)
+    assert desk.core.status().state == "unreachable"
+    assert desk.core.miss.pose == pytest.approx(target)
+    assert desk.core.handle == pytest.approx(desk.commanded())
+    desk.stack.send_joints(HOME)
+    desk.stack.run(0.1)
+    assert desk.core.miss is None
+
+
+def test_plan_to_here_goes_round_what_blocked_the_drag():
+    x, y, _ = KINEMATICS.fk(HOME)[:3, 3]
+    desk = Desk((Obstacle("fence", "box", (0.1, 0.01, 0.16), (x, y + 0.13, 0.08)),))
+    desk.stack.planner.warm_up()
+    target = desk.pull([-0.04, 0.27, 0], 1.0)
+    desk.core.release("a", desk.now)
+    desk.stack.run(2.0)
+    assert "fence" in desk.core.miss.reason
+    assert "planner/" not in desk.core.miss.reason
+    desk.core.plan_to(desk.now, desk.core.handle)
+    assert desk.stack.run_until(lambda: desk.gap(target) < 0.002, 15.0)
+    assert desk.core.miss is None
+
+
+def test_with_following_off_the_handle_only_marks_a_goal(desk):
+    with pytest.raises(Refusal, match="already there"):
+        desk.core.plan_to(desk.now)
+    desk.core.set_live(False)
+    desk.pull([1.0, 0, 0], 0.1)
+    assert desk.core.miss.reason == "out of reach"
+    target = desk.pull([-1.0, 0.08, 0.03], 0.1)
+    desk.core.release("a", desk.now)
+    desk.stack.run(3.0)
+    assert (desk.sent, desk.core.miss) == ([], None)
+    assert desk.core.handle == pytest.approx(target)
+    desk.stack.planner.warm_up()
+    desk.core.plan_to(desk.now)
+    assert desk.stack.run_until(lambda: desk.gap(target) < 0.002, 10.0)
+
+
+def test_a_lost_front_end_brakes_and_releases(desk):
+    target = desk.pull([0, 0.25, 0], 0.1)
+    desk.core.lose("b", desk.now)
+    assert desk.core.holder == "a"
+    desk.core.lose("a", desk.now)
+    desk.stack.run(0.03)
+    assert not desk.stack.view().grabbed
+    desk.stack.run(1.5)
+    assert not desk.stack.view().velocity.any()
+    assert desk.gap(target) > 0.1
+
+
+def test_a_still_hand_keeps_the_arm_until_it_counts_as_abandoned(desk, monkeypatch):
+    monkeypatch.setattr(rules, "ABANDONED_AFTER_S", 4.0)
+    desk.pull([0, 0.02, 0], 0.1)
+    grabbed = set()
+    desk.stack.run(3.8, lambda: grabbed.add(desk.stack.view().grabbed))
+    assert grabbed == {True}
+    desk.stack.run(0.3)
+    assert not desk.stack.view().grabbed
+    assert "has not moved" in desk.core.notice(desk.now)
+
+
+def test_a_second_person_waits_for_the_handle_to_rest(desk):
+    desk.pull([0, 0.02, 0], 0.1)
+    with pytest.raises(Refusal, match="someone else"):
+        desk.core.grab("b", desk.now)
+    desk.core.release("b", desk.now)
+    desk.stack.run(1.0)
+    assert desk.core.holder == "a"
+    target = desk.pull([0, 0, 0.03], who="b")
+    desk.core.drag("a", moved(target, [0, 0.1, 0]), desk.now)
+    desk.stack.run(2.0)
+    assert desk.gap(target) < 0.002
+
+
+@pytest.mark.parametrize("cause", ["button", "service", "unseen stop", "freedrive", "pause"])
+def test_a_drag_that_was_cut_short_stays_dead(desk, cause):
+    stack, controller = desk.stack, desk.stack.controller
+    target = desk.pull([0, 0.01, 0], 0.5)
+    stack.run(1.0)
+    desk.frozen = cause in ("unseen stop", "pause")
+    if cause == "button":
+        desk.core.stop()
+    elif cause == "freedrive":
+        controller.configure(desk.now, mode="freedrive")
+    elif cause != "pause":
+        controller.stop(desk.now)
+    stack.run(2.5 if cause == "pause" else 0.1)
+    if cause in ("button", "service", "freedrive"):
+        with pytest.raises(Refusal, match=r"stopped|freedrive"):
+            desk.core.grab("b", desk.now)
+    if cause == "freedrive":
+        controller.configure(desk.now, mode="position")
+    elif cause != "pause":
+        controller.resume(desk.now)
+    desk.frozen = False
+    desk.core.drag("a", moved(target, [0, 0.1, 0]), desk.now)
+    stack.run(1.0)
+    assert not stack.view().grabbed
+    assert desk.gap(target) < 0.005
+
+
+def test_of_what_was_clicked_during_a_freeze_only_a_stop_counts(desk):
+    core, woke_s = desk.core, desk.now + 5.0
+
+    def click_all(now_s):
+        core.resume()
+        core.jog("gripper", 0.0, now_s)
+        core.home(now_s)
+        core.observe(now_s, desk.stack.view())
+        return core.take_orders(now_s)
+
+    core.stop()
+    assert click_all(woke_s) == [Call("stop")]
+    assert click_all(woke_s + 0.1) == []  # The page's threads wake too, and bring their backlog.
+    assert "stood still" in core.notice(woke_s + 0.1)
+    assert not any(click_all(woke_s + later_s) for later_s in (1.5, 3.0, 4.5))  # DDS resends late.
+    assert len(click_all(woke_s + 5.1)) == 3
+
+
+def test_a_silent_controller_ends_the_drag(desk):
+    desk.pull([0, 0.01, 0], 0.1)
+    desk.core.observe(desk.now, None)
+    assert (desk.core.holder, desk.core.heartbeat(desk.now)) == ("", False)
+    with pytest.raises(Refusal, match="not publishing"):
+        desk.core.grab("a", desk.now)
+    desk.core.stop()
+    assert desk.core.take_orders(desk.now) == [Call("stop")]
+
+
+def test_a_move_waits_for_the_release_and_a_stop_cancels_it(desk):
+    desk.pull([0, 0.01, 0], 0.1)
+    with pytest.raises(Refusal, match="release the handle"):
+        desk.core.home(desk.now)
+    desk.core.release("a", desk.now)
+    desk.core.home(desk.now)
+    desk.sent.clear()
+    desk.stack.run(0.1)
+    assert [thing for thing in desk.sent if not isinstance(thing, Chunk)] == [False, Call("home")]
+    desk.core.home(desk.now)
+    desk.core.jog("gripper", 0.0, desk.now)
+    desk.core.stop()
+    assert desk.core.take_orders(desk.now) == [Call("stop")]
+
+
+def test_a_slider_moves_one_joint_slowly(desk):
+    speeds = []
+    for position in (0.02, 0.2, 1.2):  # As when 70° is typed, digit by digit.
+        desk.core.jog("shoulder_pan", position, desk.now)
+        desk.stack.run(0.2, lambda: speeds.append(desk.stack.view().velocity[0]))
+    desk.core.jog("gripper", 0.05, desk.now)
+    desk.stack.run(3.0, lambda: speeds.append(desk.stack.view().velocity[0]))
+    assert desk.stack.view().position == pytest.approx([1.2, *HOME[1:], 0.05], abs=1e-3)
+    assert max(speeds) < 1.6 * rules.JOG_SPEED_RAD_S
+
+
+def test_bad_input_is_refused_and_changes_nothing(desk):
+    target = desk.pull([0, 0.01, 0], 0.1)
+    for pose in (np.full((4, 4), np.nan), np.zeros((4, 4)), [1, 2, 3]):
+        with pytest.raises(Refusal):
+            desk.core.drag("a", pose, desk.now)
+    desk.core.release("a", desk.now)
+    for name, position in (("elbow_flex", 45.0), ("elbow_flex", np.nan), ("knee", 0.0)):
+        with pytest.raises(Refusal):
+            desk.core.jog(name, position, desk.now)
+    desk.stack.run(2.0)
+    assert desk.gap(target) < 0.002
+
+
+def test_the_other_folds_reach_the_handle_and_are_not_the_arms_own():
+    start = (0.6, -0.5, -0.9, 0.8, -0.7, -0.9)
+    desk = Desk(start=start)
+    folds = desk.core.other_folds()
+    # Of the four answers, one is the arm's own, and one is too near it to be told apart.
+    assert (len(KINEMATICS.solve_all(desk.core.handle)), len(folds)) == (4, 2)
+    for q in folds:
+        assert KINEMATICS.fk(q) == pytest.approx(desk.core.handle, abs=1e-6)
+        assert KINEMATICS.fold(q) != KINEMATICS.fold(start)
