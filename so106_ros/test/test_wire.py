@@ -132,6 +132,8 @@ def test_a_chunk_is_dated_by_the_time_in_its_label_and_keeps_its_points(frame):
     ticket = tickets.read_ticket(Admission(), topics.JOINT_TRAJECTORY, data, 60.0, 120.0)
     assert ticket.id == tickets.message_id(topics.JOINT_TRAJECTORY, data)
     assert ticket.sent_s == pytest.approx(4.5, abs=1e-6)
+    ahead = tickets.read_ticket(Admission(), topics.JOINT_TRAJECTORY, data, 2.0, 1.5)
+    assert ahead.sent_s == 1.5
 
 
 @pytest.mark.parametrize(

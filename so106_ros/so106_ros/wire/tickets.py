@@ -86,5 +86,5 @@ def read_ticket(
         stamp_s = math.inf if topic.is_chunk else clock.from_stamp(sec, nanosec, math.inf)
         sent_s = admission.date(now_s, stamp_s, posted_s)
     else:  # It is on the arm's clock, so it is believed however old it is.
-        sent_s = admission.date(now_s, sent_s, now_s)
+        sent_s = admission.date(now_s, sent_s, now_s if sent_s <= now_s else posted_s)
     return Ticket(message_id(topic, data, now_s), sent_s)
