@@ -20,7 +20,7 @@ from so106_lab.identification.fit import fit_model
 from so106_lab.identification.survey import LoopSubject, survey
 from so106_lab.identification.truth import HiddenPlant
 
-HIDDEN = HiddenPlant(stiffness=0.6, mass=1.2, payload_kg=0.1, friction=2.0, load_friction=0.6)
+HIDDEN = HiddenPlant(stiffness=0.8, mass=1.2, payload_kg=0.1, friction=2.0, load_friction=0.6)
 TEST_WEIGHT_KG = 0.1
 
 Row = tuple[

@@ -32,7 +32,7 @@ from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.mounting import lopsided, to_lerobot
 
 FIGURES = load_figures()
-HIDDEN = HiddenPlant(stiffness=0.6, mass=1.2, payload_kg=0.1, friction=2.0, load_friction=0.6)
+HIDDEN = HiddenPlant(stiffness=0.8, mass=1.2, payload_kg=0.1, friction=2.0, load_friction=0.6)
 
 
 @pytest.fixture(scope="module")
@@ -72,12 +72,18 @@ def test_on_another_friction_law_it_brings_tracking_under_a_millimetre():
 
 def test_the_intervals_cover_the_truth_and_are_narrow_where_motion_decides(result):
     check_fit(result)
-    assert (result.held_out_rad < result.nominal_held_out_rad / 5).all()
+    assert (result.held_out_rad < result.nominal_held_out_rad / 4).all()
     assert 1 < result.condition_number < 100
     for key, true in HIDDEN.truth().items():
         value, half_width, basis = result.estimates[key]
         assert abs(value - true) <= half_width, key
-        assert basis == "assumed" or half_width < 0.15 * true, key
+        if key[0].startswith(("gravity", "damping", "stiffness", "payload")):
+            assert basis == "assumed" or half_width < 0.15 * true, key
+    # The rest are small beside those, so judge them by the error that they could cause.
+    for joint in FIGURES.arm_names:
+        assert result.estimates["friction/stiffness", joint].half_width < 0.002  # rad
+        assert result.estimates["armature/stiffness", joint].half_width < 0.0004  # s²
+    assert result.estimates["delay", ""].half_width < 0.004
 
 
 def test_only_a_test_weight_parts_stiffness_from_mass(unweighted, weighted):

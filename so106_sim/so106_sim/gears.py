@@ -47,11 +47,12 @@ class Gears:
         levers, gearing = floats([(shaft.lever, shaft.gearing) for shaft in shafts]).T
         inertia = floats([shaft.servo.armature for shaft in shafts]) * gearing * levers
         laws = pack_friction([shaft.servo for shaft in shafts])
-        laws[:, 0] = model.dof_frictionloss[dofs] / levers  # Some is in the output's bearing.
+        bearing = laws[:, 0] - model.dof_frictionloss[dofs] / levers  # It is on the output's dof.
+        laws[:, 0] -= bearing
         self.m6_figures = floats(list(M6_FIGURES.values()))
         self._data = data
         self._arguments = (
-            *(dofs, np.column_stack([levers, gearing, inertia]), laws, m6, self.m6_figures),
+            *(dofs, np.column_stack([levers, gearing, inertia, bearing]), laws, m6, self.m6_figures),
             *(data.qvel, data.qacc, data.qfrc_actuator, data.qfrc_passive, model.dof_frictionloss),
         )
 
@@ -94,6 +95,7 @@ def _update(
             if dofs[i] == dof:
                 lever, speed, inertia = shafts[i, 0], qvel[dof] * shafts[i, 1], shafts[i, 2]
                 load = (driving[dof] + viscous[dof] + friction - inertia * qacc[dof]) / lever
+                load -= shafts[i, 3] * min(max(speed / 0.01, -1.0), 1.0)  # That is the servo's own.
                 most = (1.0 - m6) * dry_friction(laws[i], load, speed)
                 if m6 > 0.0:
                     most += m6 * _m6_friction(m6_figures, driving[dof] / lever, load, speed)
