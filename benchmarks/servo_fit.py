@@ -17,12 +17,12 @@ import numpy as np
 from pendulum_logs import STEP_S, Log, read_logs
 from scipy.optimize import minimize
 
-from so106_core.arrays import Array, floats
+from so106_core.arrays import Array, Table, floats
 from so106_core.compiled import kernel
 from so106_core.friction import dry_friction, pack_friction
 from so106_core.robot import TICK_RAD, ServoModel
 from so106_description.figures import load_figures
-from so106_sim.servos import OFF, POSITION, Table, drive, servo_table
+from so106_sim.servos import OFF, POSITION, drive, servo_table
 
 # The search's first step in each figure.
 STEPS = {

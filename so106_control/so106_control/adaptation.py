@@ -8,11 +8,11 @@ term. At rest only the bias changes, and in a way that cannot hunt in stiction o
 import numpy as np
 
 from so106_core.arrays import Array
-from so106_core.compiled import kernel
+from so106_core.compiled import LEAF, kernel
 
 # The terms [N·m]. LOAD is the links' weight and inertia, and DRAG all that grows with speed.
-BIAS, LOAD, DRY, STICTION, DRAG, ARMATURE = range(6)
 TERM_COUNT = 6
+BIAS, LOAD, DRY, STICTION, DRAG, ARMATURE = range(TERM_COUNT)
 # The planes of `Adaptation.terms`: as fed forward, as the arm feels them by now, and their weights.
 FED, _FELT, WEIGHT = range(3)
 _APPLIED, _WOUND, _SIDE, _OVERSHOOTS = range(4)
@@ -53,7 +53,7 @@ class Adaptation:
         self._covariance[:] = self._prior
 
 
-@kernel
+@kernel(**LEAF)
 def correction(terms: Array, joint: int) -> float:
     """The torque to add to a joint's feed-forward [N·m]."""
     total = 0.0
@@ -93,9 +93,7 @@ def learn(
     play = backlash / 2 * min(max(2.0 - abs(felt[LOAD]) / _MESHED_NM, 0.0), 1.0)
     error -= _RATTLE_SHARE * min(max(error, -play), play)
     bias = joint * TERM_COUNT
-    covariance[bias, bias] += (
-        _NOISE * (ki / kp) ** 2 * dt_s
-    )  # Alone, it would then integrate at ki.
+    covariance[bias, bias] += _NOISE * (ki / kp) ** 2 * dt_s  # Alone, it then integrates at ki.
     for i in range(bias + 1, bias + TERM_COUNT):
         covariance[i, i] += max(prior[i, i] - covariance[i, i], 0.0) * dt_s / _FORGETTING_S
     _update(terms, covariance, joint, kp * error + own[_APPLIED] - expected, _NOISE / dt_s)

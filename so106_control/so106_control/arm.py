@@ -1,4 +1,4 @@
-"""The six arm joints: their reference, the law in force, and the handovers between laws."""
+"""The arm joints: their reference, the law in force, and the handovers between laws."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_control.impedance import Impedance
-from so106_control.law import ERROR, ERROR_RATE, FOLLOW, SOFT_TORQUE, STIFF, Law
+from so106_control.law import Law
 from so106_control.reference.channel import Channel
 from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.guard import CollisionGuard
@@ -49,22 +49,23 @@ class ArmControl:
     """
 
     def __init__(self, figures: Figures, dt_s: float, guarded: bool) -> None:
-        self._names, self._guarded = figures.arm_names, guarded
+        self._names, self._guarded, dof = figures.arm_names, guarded, figures.dof
+        self._joints = slice(dof)  # The arm's part of a reading, which may end with the gripper.
         self.guard = CollisionGuard(figures)
-        limits = pack_limits(figures.lower[:6].tolist(), figures.upper[:6].tolist(), ARM_RATES, 1.0)
+        limits = pack_limits(figures.lower[:dof], figures.upper[:dof], ARM_RATES, 1.0)
         self.track = ReferenceGenerator(limits, dt_s)
         self.channel = Channel(self.track, OVERSHOOT_RAD)
         self.law = Law(figures, dt_s)
         self.impedance = Impedance(self.law)
         self.estimator = WrenchEstimator(self.law)
-        self._tracking = TrackingWatchdog()
+        self._tracking = TrackingWatchdog(dof)
         self._compliance = ComplianceWatchdog(self.guard, self._names)
         self.regime = "position"
         self.effort_ends_s = math.inf
         self._anchor: Array | None = None
         self._deferred: deque[tuple[float, Command]] = deque(maxlen=32)
         self._lag_s = self._early_s = self._slow_age_s = 0.0
-        self._state = ServoState(0.0, 0, np.zeros(6), np.zeros(6), np.zeros(6))
+        self._state = ServoState(0.0, 0, np.zeros(dof), np.zeros(dof), np.zeros(dof))
 
     @property
     def busy(self) -> bool:
@@ -79,8 +80,9 @@ class ArmControl:
         self._early_s = info.delay_s - 0.7 / info.rate_hz  # A reading names the last cycle's goal.
         self._lag_s = info.delay_s + 1.3 / info.rate_hz  # A reading acts in the next bus cycle.
         scale = settings.speed_scale * (1.0 if info.calibrated else UNCALIBRATED_SPEED_SCALE)
-        limits = pack_limits(info.lower[:6], info.upper[:6], ARM_RATES, 1.0)
-        limits[VELOCITY] = scale * np.minimum(limits[VELOCITY], info.max_velocity[:6] or np.inf)
+        limits = pack_limits(info.lower[self._joints], info.upper[self._joints], ARM_RATES, 1.0)
+        top_speeds = info.max_velocity[self._joints] or np.inf
+        limits[VELOCITY] = scale * np.minimum(limits[VELOCITY], top_speeds)
         self.track.set_limits(limits)
 
     def restart(self, state: ServoState, now_s: float) -> None:
@@ -89,17 +91,15 @@ class ArmControl:
         self._set_regime("position")
         self.halt()
         self._set_anchor(None)
-        self.track.restart(state.position[:6], now_s)
+        self.track.restart(state.position[self._joints], now_s)
         self.law.reset()
         self.estimator.reset(state)
 
     def rejoin(self, state: ServoState, now_s: float) -> None:
         """Go on from rest after the back end has held the arm for a moment."""
-        position = self.track.state[0]
-        moved = not self.track.at_rest or np.abs(position - state.position[:6]).max() > _NEAR_RAD
-        if moved and self.regime != "impedance":
-            position = state.position[:6]
-        self.track.resume_from(position, now_s)
+        position, here = self.track.state[0], state.position[self._joints]
+        moved = not self.track.at_rest or np.abs(position - here).max() > _NEAR_RAD
+        self.track.resume_from(here if moved and self.regime != "impedance" else position, now_s)
 
     def halt(self) -> None:
         """Brake the reference, and forget what was asked for."""
@@ -132,9 +132,9 @@ class ArmControl:
         self.switch("effort")
         self.effort_ends_s = now_s + COMMAND_TIMEOUT_S
         table = self.law.table
-        table[STIFF], table[SOFT_TORQUE] = 1.0, 0.0
-        table[STIFF, columns], table[SOFT_TORQUE, columns] = 0.0, efforts
-        table[FOLLOW] = table[STIFF]
+        table["stiff"], table["soft_torque"] = 1.0, 0.0
+        table["stiff"][columns], table["soft_torque"][columns] = 0.0, efforts
+        table["follow"] = table["stiff"]
 
     def switch(self, regime: str) -> None:
         """Hand over to another regime with no step in torque."""
@@ -163,17 +163,17 @@ class ArmControl:
         guard, state = self.guard, self.track.state
         guard.world = True
         inside = guard.clearance.distances(state[0], guard.opening_m, 0.01)[0] < 0.0
-        far = np.abs(self.law.table[ERROR]).max() > _NEAR_RAD
+        far = np.abs(self.law.table["error"]).max() > _NEAR_RAD
         return bool(inside or far or guard.conflict(state, state[None], self.track.limits))
 
     def _drop_anchor(self) -> None:
-        track, state = self.track, self._state
-        here = state.position[:6].clip(track.limits[LOWER], track.limits[UPPER])
-        self._set_anchor(np.vstack([here, np.zeros((2, 6))]))
+        track, measured = self.track, self._state.position[self._joints]
+        here = measured.clip(track.limits[LOWER], track.limits[UPPER])
+        self._set_anchor(np.vstack([here, np.zeros((2, len(here)))]))
         self._deferred.clear()
         self.channel.halt()
         track.start(PointToPoint(track.time_s, track.state, track.limits, here))
-        self.law.table[ERROR], self.law.table[ERROR_RATE] = here - state.position[:6], 0.0
+        self.law.table["error"], self.law.table["error_rate"] = here - measured, 0.0
 
     def _set_anchor(self, anchor: Array | None) -> None:
         self._anchor = anchor
@@ -183,8 +183,8 @@ class ArmControl:
         self.regime, table = regime, self.law.table
         self.effort_ends_s = math.inf
         self.guard.world = regime != "impedance"
-        table[STIFF], table[SOFT_TORQUE] = regime == "position", 0.0
-        table[FOLLOW] = regime in ("position", "impedance")
+        table["stiff"], table["soft_torque"] = regime == "position", 0.0
+        table["follow"] = regime in ("position", "impedance")
         self.impedance.restart()
         self._tracking.reset()
         self._compliance.reset()
@@ -230,20 +230,19 @@ class ArmControl:
             self._follow_arm(state)
         if self.regime == "position" or not self._guarded:
             return None
-        drift = state.velocity if free else -self.law.table[ERROR_RATE]
+        drift = state.velocity if free else -self.law.table["error_rate"]
         reading = state.position, state.velocity, drift
         trip = self._compliance.check(*reading, track.limits, self._lag_s, free=free)
         return trip and Trouble(*trip, is_fault=False)
 
     def _follow_arm(self, state: ServoState) -> None:
-        stiff = self.law.table[STIFF] > 0.0
-        position = np.where(stiff, self.track.hold_position(), state.position[:6])
-        self.track.start(
-            ConstantVelocity(state.time_s, position, np.where(stiff, 0.0, state.velocity[:6]))
-        )
+        stiff = self.law.table["stiff"] > 0.0
+        position = np.where(stiff, self.track.hold_position(), state.position[self._joints])
+        velocity = np.where(stiff, 0.0, state.velocity[self._joints])
+        self.track.start(ConstantVelocity(state.time_s, position, velocity))
 
     def command(self, out: Array) -> None:
-        """Fill the first six columns of `out` with position, velocity and effort."""
+        """Fill the arm's columns of `out` with position, velocity and effort."""
         track = self.track
         if self.law.command(track.state if self._anchor is None else self._anchor, out):
             track.acted["torque"] = track.time_s

@@ -10,18 +10,9 @@ from so106_control.reference.chunks import Knots
 from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
 from so106_core.interface.backend import BackendInfo
-from so106_core.interface.checks import (
-    check_positions,
-    check_times,
-    check_values,
-    joint_indices,
-)
-from so106_core.interface.commands import (
-    MAX_TARGET_AGE_S,
-    Chunk,
-    JointTarget,
-    check_stamp,
-)
+from so106_core.interface.checks import check_positions, check_times, check_values, joint_indices
+from so106_core.interface.commands import MAX_TARGET_AGE_S, Chunk, JointTarget, check_stamp
+from so106_core.robot import GRIPPER
 
 _ABSURD_RATE = 20.0  # rad/s or N·m: several times what any of these servos can do.
 _ABSURD_RESIDUAL_RAD = 1.0
@@ -35,9 +26,10 @@ class Split(NamedTuple):
     gripper: int | None  # The gripper's place among its values.
 
 
-def _split(indices: list[int]) -> Split:
-    picks = [place for place, index in enumerate(indices) if index < 6]
-    return Split([indices[i] for i in picks], picks, indices.index(6) if 6 in indices else None)
+def _split(names: tuple[str, ...], indices: list[int]) -> Split:
+    picks = [place for place, name in enumerate(names) if name != GRIPPER]
+    gripper = names.index(GRIPPER) if GRIPPER in names else None
+    return Split([indices[i] for i in picks], picks, gripper)
 
 
 def _check_size(
@@ -64,7 +56,7 @@ def check_target(target: JointTarget, info: BackendInfo, now_s: float) -> tuple[
         raise Refusal("the target has no positions, velocities or efforts")
     for kind, values in given.items():
         check_values(values, target.names, kind)
-    (kind, values), split = next(iter(given.items())), _split(indices)
+    (kind, values), split = next(iter(given.items())), _split(target.names, indices)
     if kind == "position":
         _check_inside(values, target.names, indices, info)
     else:
@@ -76,10 +68,10 @@ def check_target(target: JointTarget, info: BackendInfo, now_s: float) -> tuple[
 def check_residual(target: JointTarget, info: BackendInfo, now_s: float) -> Split:
     """Check an offset in the positions of arm joints. A zero for the gripper is let pass."""
     check_stamp(target.stamp_s, now_s, streamed=True)
-    split = _split(joint_indices(target.names, info.names))
+    split = _split(target.names, joint_indices(target.names, info.names))
     check_values(target.position, target.names, "position")
     if not split.columns or (split.gripper is not None and target.position[split.gripper] != 0.0):
-        raise Refusal("a residual is for the six arm joints, not the gripper")
+        raise Refusal("a residual is for the arm joints, not the gripper")
     _check_size(target.position, split, target.names, _ABSURD_RESIDUAL_RAD, "rad")
     return split
 
@@ -89,7 +81,7 @@ def check_chunk(chunk: Chunk, info: BackendInfo, now_s: float) -> Split:
     check_times(chunk.times_s)
     check_stamp(chunk.stamp_s, now_s, streamed=False)
     indices = joint_indices(chunk.names, info.names)
-    split = _split(indices)
+    split = _split(chunk.names, indices)
     for values in (chunk.positions, chunk.velocities):
         if values is not None and (values.ndim != 2 or len(values) != len(chunk.times_s)):
             raise Refusal(f"the chunk needs a row of values for each of {len(chunk.times_s)} times")

@@ -35,7 +35,7 @@ from so106_core.interface.commands import (
 )
 from so106_core.interface.tickets import REPLACED, Result, Ticket, outdated
 from so106_core.interface.view import NEEDS_CALIBRATION, check_free, check_running, route_id
-from so106_core.robot import BASE_FRAME, TOOL_FRAME, Figures
+from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figures
 from so106_core.scene import Obstacle
 
 RATE_HZ = 1000.0
@@ -235,7 +235,7 @@ class Controller:
         self._drive.extras.check(ticket.sent_s)
         if self._drive.mode != "impedance":
             raise Refusal("a wrench needs impedance mode: run `so106 set mode impedance`")
-        if frame == TOOL_FRAME and wrench.shape == (6,):
+        if frame == TOOL_FRAME and wrench.shape == (TWIST_SIZE,):
             rotation = forward(self._arm.law.chain, self._arm.track.state[0])[0][:3, :3]
             wrench = (wrench.reshape(2, 3) @ rotation.T).ravel()
         elif frame not in ("", BASE_FRAME, TOOL_FRAME):

@@ -217,7 +217,7 @@ class Drive:
         self._unread, self._observed_s = False, state.time_s
         if self.gripper:
             self.gripper.observe(state, age_s, dt_s)
-            self.arm.guard.opening_m = state.position.item(6)
+            self.arm.guard.opening_m = state.position.item(-1)
         if trouble := self.arm.observe(state, age_s, dt_s):
             self._give_up(trouble, now_s)
 

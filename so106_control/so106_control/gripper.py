@@ -1,4 +1,4 @@
-"""The gripper: a seventh joint whose squeeze is capped, so that it can hold an object for good."""
+"""The gripper: one more joint, whose squeeze is capped, so that it can hold an object for good."""
 
 import math
 
@@ -18,12 +18,10 @@ _STILL_M_S, _GRASP_AFTER_S = 0.004, 0.15
 
 
 class GripperControl:
-    """The opening's reference and law [m, N]."""
+    """The opening's reference and law [m, N]. The gripper is the last of the joints."""
 
     def __init__(self, figures: Figures, dt_s: float) -> None:
-        limits = pack_limits(
-            figures.lower[6:].tolist(), figures.upper[6:].tolist(), GRIPPER_RATES, 1
-        )
+        limits = pack_limits(figures.lower[-1:], figures.upper[-1:], GRIPPER_RATES, 1.0)
         self.track = ReferenceGenerator(limits, dt_s)
         self.channel = Channel(self.track, overshoot=0.001)
         self._take_servo(figures)
@@ -40,7 +38,7 @@ class GripperControl:
         return "moving" if self.channel.busy or self._stalled_s else "holding"
 
     def _take_servo(self, figures: Figures) -> None:
-        servo, gearing = figures.servos[6], float(figures.gearing[6])
+        servo, gearing = figures.servos[-1], float(figures.gearing[-1])
         self._kp, self._kd = servo.stiffness * gearing**2, servo.model.back_emf * gearing**2
         self._viscous = servo.model.viscous * gearing**2
         self._friction = servo.model.friction * gearing
@@ -48,9 +46,9 @@ class GripperControl:
 
     def configure(self, figures: Figures, info: BackendInfo) -> None:
         self._take_servo(figures)
-        self._k, self._b, self._delay_s = info.stiffness[6], info.damping[6], info.delay_s
-        self._max_force_n = min(MAX_FORCE_N, info.max_effort[6])
-        self.track.set_limits(pack_limits(info.lower[6:], info.upper[6:], GRIPPER_RATES, 1.0))
+        self._k, self._b, self._delay_s = info.stiffness[-1], info.damping[-1], info.delay_s
+        self._max_force_n = min(MAX_FORCE_N, info.max_effort[-1])
+        self.track.set_limits(pack_limits(info.lower[-1:], info.upper[-1:], GRIPPER_RATES, 1.0))
 
     def set_force(self, force_n: float) -> None:
         """Cap the squeeze; 0 means the default."""
@@ -58,8 +56,8 @@ class GripperControl:
 
     def restart(self, state: ServoState, now_s: float) -> None:
         """Hold the measured opening, and any grip that the back end has kept meanwhile."""
-        squeeze_n = min(-state.effort.item(6), self._max_force_n)
-        opening_m = state.position.item(6)
+        squeeze_n = min(-state.effort.item(-1), self._max_force_n)
+        opening_m = state.position.item(-1)
         if squeeze_n > 1.3 * self._friction:
             opening_m = max(opening_m - squeeze_n / self._kp, 0.0)
         self.channel.halt()
@@ -67,8 +65,8 @@ class GripperControl:
         self._error = self._error_rate = self._stalled_s = 0.0
 
     def observe(self, state: ServoState, age_s: float, dt_s: float) -> None:
-        opening, speed = state.position.item(6), state.velocity.item(6)
-        p, v, a = self.track.state[:, 0].tolist()
+        opening, speed = state.position.item(-1), state.velocity.item(-1)
+        (p,), (v,), (a,) = self.track.state.tolist()
         self._error = p - age_s * (v - a * age_s / 2) - opening
         self._error_rate = v - a * age_s - speed
         self._window[0, 0], self._window[1, 0] = opening - _LEAD_M, opening + _LEAD_M
@@ -76,15 +74,14 @@ class GripperControl:
         self._stalled_s = self._stalled_s + dt_s if pushing and abs(speed) < _STILL_M_S else 0.0
 
     def command(self, out: Array) -> None:
-        """Fill column 6 of `out` with position, velocity and effort."""
-        p, v, a = self.track.state[:, 0].tolist()
+        """Fill the last column of `out` with position, velocity and effort."""
+        (p,), (v,), (a,) = self.track.state.tolist()
         reach = self._force_n / self._kp
-        pull = min(max(self._error, -reach), reach)
-        # Once the jaws are held back, the reference's motion must add nothing to the squeeze.
-        follow = min(max(2.0 - abs(self._error) / reach, 0.0), 1.0)
-        rate = self._error_rate - (1.0 - follow) * v
-        v, a = follow * v, follow * a
+        pull, rate = self._error, self._error_rate
+        if abs(pull) > reach:  # Held back: the reference's motion must add nothing to the squeeze.
+            pull, follow = math.copysign(reach, pull), max(2.0 - abs(pull) / reach, 0.0)
+            rate, v, a = rate - (1.0 - follow) * v, follow * v, follow * a
         forward = self._mass * a + self._viscous * v + self._friction * math.tanh(v / 0.002)
         self.force_n = forward + self._kp * pull
         share = self._k * (pull - v * self._delay_s) - (self._kd - self._b) * rate
-        out[0, 6], out[1, 6], out[2, 6] = p - self._error + pull, v, self.force_n - share
+        out[0, -1], out[1, -1], out[2, -1] = p - self._error + pull, v, self.force_n - share

@@ -14,14 +14,14 @@ import math
 import numpy as np
 from scipy.linalg import eigh
 
-from so106_control import law
-from so106_control.law import ERROR, ERROR_RATE, FOLLOW, GRAVITY, SOFT_TORQUE, SPEED, Law
-from so106_core.arrays import Array, floats
+from so106_control.law import Law
+from so106_core.arrays import Array, Table, floats
 from so106_core.chain import link_frames, pose_and_jacobian
 from so106_core.compiled import kernel
 from so106_core.dynamics import mass_matrix
 from so106_core.errors import Refusal
 from so106_core.friction import dry_friction
+from so106_core.robot import TWIST_SIZE
 
 MAX_FORCE_N = 20.0
 MAX_MOMENT_NM = 2.0
@@ -30,13 +30,13 @@ MAX_STIFFNESS = (500.0, 500.0, 500.0, 20.0, 20.0, 20.0)  # Stiffer rings across 
 _BLOCKED_M = 0.002
 _DAMPING_RATIO = 0.8
 _DESIGN_PERIOD_S = 0.05
-_SLOW, _SLOW_S = 4, 0.4
+_SLOW_S = 0.4
 _LOOSEN_AFTER_S, _LOOSEN_S = 0.5, 0.6
 _SMOOTHING_S = 0.05  # Of a change in stiffness or wrench.
 
 
 @kernel
-def _feed_forward_share(table: Array, reference: Array, jacobian: Array, stretch: Array) -> float:
+def _feed_forward_share(table: Table, reference: Array, jacobian: Array, stretch: Array) -> float:
     """Feed-forward on a blocked arm is only more force.
 
     So it fades when the reference draws away from a tool that is not coming after it, and stays
@@ -45,9 +45,9 @@ def _feed_forward_share(table: Array, reference: Array, jacobian: Array, stretch
     length = speed = leaving = coming = 1e-12
     for k in range(3):
         wanted = actual = 0.0
-        for i in range(6):
+        for i in range(jacobian.shape[1]):
             wanted += jacobian[k, i] * reference[1, i]
-            actual += jacobian[k, i] * table[SPEED, i]
+            actual += jacobian[k, i] * table[i]["speed"]
         length, speed = length + stretch[k] ** 2, speed + wanted**2
         leaving, coming = leaving + wanted * stretch[k], coming + actual * stretch[k]
     blocked = max(leaving - 1.5 * max(coming, 0.0), 0.0) / math.sqrt(length * speed)
@@ -56,27 +56,29 @@ def _feed_forward_share(table: Array, reference: Array, jacobian: Array, stretch
 
 @kernel
 def _spring(
-    table: Array,
+    table: Table,
     chain: Array,
     q: Array,
     reference: Array,
     spring: Array,
+    slow: Array,
     dt_s: float,
     gains: Array,
     jacobian: Array,
 ) -> bool:
-    """Set the law's SOFT_TORQUE and FOLLOW, and fill `jacobian`. Returns whether a cap acted.
+    """Set the law's soft torque and `follow`, and fill `jacobian`. Returns whether a cap acted.
 
-    `spring`'s rows are the stiffness and the wrench in force, then those asked for, then the
-    spring's torque as it was lately. `gains` holds the share of a change in that torque which acts
-    at once, and the damper, each 6 × 6.
+    `spring`'s rows are the stiffness and the wrench in force, then those asked for. `slow` is
+    the spring's torque as it was lately. `gains` holds the share of a change in that torque which
+    acts at once, and the damper, each n × n.
     """
-    wanted, pose, wrench = np.empty((4, 4)), np.empty((4, 4)), np.zeros(6)
-    for i in range(6):
-        wrench[i] = q[i] + table[ERROR, i]
-    pose_and_jacobian(chain, wrench, wanted, jacobian)
+    wanted, pose, wrench = np.empty((4, 4)), np.empty((4, 4)), np.zeros(TWIST_SIZE)
+    dof, goal = len(slow), np.empty(len(slow))
+    for i in range(dof):
+        goal[i] = q[i] + table[i]["error"]
+    pose_and_jacobian(chain, goal, wanted, jacobian)
     pose_and_jacobian(chain, q, pose, jacobian)
-    trace, share, torque = 0.0, dt_s / (dt_s + _SMOOTHING_S), np.empty(6)
+    trace, share, torque = 0.0, dt_s / (dt_s + _SMOOTHING_S), np.zeros(dof)
     for i in range(3):
         j, k = (i + 1) % 3, (i + 2) % 3
         wrench[i], wrench[3 + i] = wanted[i, 3] - pose[i, 3], 0.0
@@ -86,28 +88,27 @@ def _spring(
     sine = math.sqrt(wrench[3] ** 2 + wrench[4] ** 2 + wrench[5] ** 2)
     to_angle = math.atan2(sine, (trace - 1) / 2) / max(sine, 1e-12)
     follow = _feed_forward_share(table, reference, jacobian, wrench)
-    for i in range(6):
+    for i in range(TWIST_SIZE):
         spring[0, i] += share * (spring[2, i] - spring[0, i])
         spring[1, i] += share * (spring[3, i] - spring[1, i])
         wrench[i] = spring[0, i] * wrench[i] * (to_angle if i >= 3 else 1.0) + spring[1, i]
     force = math.sqrt(wrench[0] ** 2 + wrench[1] ** 2 + wrench[2] ** 2) / MAX_FORCE_N
     moment = math.sqrt(wrench[3] ** 2 + wrench[4] ** 2 + wrench[5] ** 2) / MAX_MOMENT_NM
-    for i in range(6):
-        torque[i] = 0.0
-        for k in range(6):
+    for i in range(dof):
+        for k in range(TWIST_SIZE):
             torque[i] += jacobian[k, i] * wrench[k] / max(force if k < 3 else moment, 1.0)
-        spring[_SLOW, i] += dt_s / (dt_s + _SLOW_S) * (torque[i] - spring[_SLOW, i])
-    for i in range(6):
-        table[FOLLOW, i], table[SOFT_TORQUE, i] = follow, spring[_SLOW, i]
-        for k in range(6):
-            rate = table[ERROR_RATE, k] - (1 - follow) * reference[1, k]
-            table[SOFT_TORQUE, i] += gains[0, i, k] * (torque[k] - spring[_SLOW, k])
-            table[SOFT_TORQUE, i] += gains[1, i, k] * rate
+        slow[i] += dt_s / (dt_s + _SLOW_S) * (torque[i] - slow[i])
+    for i in range(dof):
+        table[i]["follow"], table[i]["soft_torque"] = follow, slow[i]
+        for k in range(dof):
+            rate = table[k]["error_rate"] - (1 - follow) * reference[1, k]
+            table[i]["soft_torque"] += gains[0, i, k] * (torque[k] - slow[k])
+            table[i]["soft_torque"] += gains[1, i, k] * rate
     return force > 1.0 or moment > 1.0
 
 
 @kernel
-def _loosen(table: Array, gears: Array, still_s: float) -> None:
+def _loosen(table: Table, gears: Array, still_s: float) -> None:
     """Rock each joint once by its dry friction, soon after the reference has come to rest.
 
     Friction locks in the extra force of an impact. One cycle of this size frees it, and is too
@@ -116,12 +117,12 @@ def _loosen(table: Array, gears: Array, still_s: float) -> None:
     phase = (still_s - _LOOSEN_AFTER_S) / _LOOSEN_S
     if 0.0 < phase < 1.0:
         for i in range(len(gears)):
-            friction = dry_friction(gears[i], table[GRAVITY, i] + table[SOFT_TORQUE, i], 0.0)
-            table[SOFT_TORQUE, i] += 0.9 * math.sin(2 * math.pi * phase) * friction
+            friction = dry_friction(gears[i], table[i]["gravity"] + table[i]["soft_torque"], 0.0)
+            table[i]["soft_torque"] += 0.9 * math.sin(2 * math.pi * phase) * friction
 
 
 def _six(values: Array, what: str) -> Array:
-    if values.shape != (6,) or not np.isfinite(values).all():
+    if values.shape != (TWIST_SIZE,) or not np.isfinite(values).all():
         raise Refusal(f"{what} takes six finite values, not {values.ravel()[:8].tolist()}")
     return values
 
@@ -129,12 +130,11 @@ def _six(values: Array, what: str) -> Array:
 class Impedance:
     """Works out the law's soft torque from each reading."""
 
-    def __init__(self, joint_law: Law) -> None:
-        self._law = joint_law
-        self._spring = floats([DEFAULT_STIFFNESS, [0.0] * 6] * 2 + [[0.0] * 6])
-        self._gains, self._jacobian = np.zeros((2, 6, 6)), np.zeros((6, 6))
-        self._gains_age_s = math.inf
-        self._still_s = math.inf
+    def __init__(self, law: Law) -> None:
+        self._law, dof = law, len(law.table)
+        self._spring, self._slow = floats([DEFAULT_STIFFNESS, [0] * TWIST_SIZE] * 2), np.zeros(dof)
+        self._gains, self._jacobian = np.zeros((2, dof, dof)), np.zeros((TWIST_SIZE, dof))
+        self._gains_age_s = self._still_s = math.inf
         self.capped = False  # Whether the force cap acted at the last reading.
 
     @property
@@ -159,12 +159,12 @@ class Impedance:
 
     def restart(self) -> None:
         self.release()
-        self._spring[_SLOW], self._gains_age_s = 0.0, math.inf
+        self._slow[:], self._gains_age_s = 0.0, math.inf
 
     def observe(self, q: Array, reference: Array, dt_s: float, lag_s: float) -> None:
         """Take a reading, after the law has. `lag_s` is the whole delay around the loop."""
         arm = self._law.table, self._law.chain, q, reference
-        self.capped = _spring(*arm, self._spring, dt_s, self._gains, self._jacobian)
+        self.capped = _spring(*arm, self._spring, self._slow, dt_s, self._gains, self._jacobian)
         self._still_s = 0.0 if np.abs(reference[1]).max() > 1e-3 else self._still_s + dt_s
         _loosen(self._law.table, self._law.gears, self._still_s)
         self._gains_age_s += dt_s
@@ -173,7 +173,8 @@ class Impedance:
             self._design(q, lag_s)
 
     def _design(self, q: Array, lag_s: float) -> None:
-        frames, inertia, table = np.empty((7, 3, 4)), np.empty((6, 6)), self._law.table
+        dof, table = len(self._slow), self._law.table
+        frames, inertia = np.empty((dof + 1, 3, 4)), np.empty((dof, dof))
         link_frames(self._law.chain, q, frames)
         mass_matrix(self._law.chain, self._law.bodies, frames, inertia)
         stiffness = (self._jacobian.T * self._spring[0]) @ self._jacobian
@@ -181,7 +182,7 @@ class Impedance:
         squares, shapes = np.maximum(squares, 1e-9), inertia @ modes
         # A servo whose goal trails it by the lag drags like a damper of k × lag. By the same rule
         # our own late spring takes damping away: let it have half of what there is.
-        present = (table[law.VISCOUS] + table[law.B] + table[law.K] * lag_s) @ modes**2
+        present = (table["viscous"] + table["b"] + table["k"] * lag_s) @ modes**2
         quick = np.minimum(squares, 0.5 * present / lag_s)
         missing = 2 * _DAMPING_RATIO * np.sqrt(quick) - present + quick * lag_s
         self._gains[0] = (shapes * (quick / squares)) @ modes.T

@@ -71,7 +71,7 @@ class ControllerNode:
             ("kd", "Joint damping, the servo's own included [N·m·s/rad]"),
             ("ki", "Gain of the bounded integral [N·m/(rad·s)]"),
         ):
-            params.numbers(name, getattr(start, name), 6, meaning, setter(name))
+            params.numbers(name, getattr(start, name), len(start.kp), meaning, setter(name))
         name, meaning = "gravity_compensation", "Feed the arm's weight forward"
         params.flag(name, start.gravity_compensation, meaning, setter(name))
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from so106_control.drive import Drive
-from so106_control.law import ERROR, TORQUE
 from so106_control.reference.chunks import ChunkMotion
 from so106_control.reference.generator import ReferenceGenerator
 from so106_core.arrays import Array
@@ -18,6 +17,7 @@ from so106_core.interface.backend import BackendInfo, ServoState
 from so106_core.interface.commands import Owner
 from so106_core.interface.status import Status, StatusValue
 from so106_core.interface.view import TORQUE_OFF, ActionSchema, ControllerView
+from so106_core.robot import GRIPPER, TWIST_SIZE
 
 _GUARD_SHOWN_S = 0.25  # So that a status at 20 Hz cannot miss a guard that acted once.
 
@@ -130,7 +130,7 @@ class Reports:
     def reference(self) -> Reference:
         drive = self._drive
         state = np.concatenate([track.state for track in self._tracks], axis=1)
-        effort = drive.arm.law.table[TORQUE].tolist()
+        effort = drive.arm.law.table["torque"].tolist()
         if drive.gripper:
             effort.append(drive.gripper.force_n)
         return Reference(drive.arm.track.time_s, state[0], state[1], state[2], np.array(effort))
@@ -141,7 +141,8 @@ class Reports:
 
     def external_wrench(self) -> Array:
         """The estimated force and moment on the tool [N, N·m], along `base_link`'s axes."""
-        return self._drive.arm.estimator.wrench() if self.backend.torque_on else np.zeros(6)
+        estimator = self._drive.arm.estimator
+        return estimator.wrench() if self.backend.torque_on else np.zeros(TWIST_SIZE)
 
     def status(self) -> Status:
         drive, chunk = self._drive, self._running_chunk
@@ -162,7 +163,7 @@ class Reports:
                 "chunk_consumed": self._consumed(chunk) if chunk else 0,
                 "gripper": drive.gripper.state if drive.gripper else "none",
                 "gripper_since_s": drive.gripper.commanded_s if drive.gripper else 0.0,
-                "tracking_error_rad": float(np.abs(drive.arm.law.table[ERROR]).max()),
+                "tracking_error_rad": float(np.abs(drive.arm.law.table["error"]).max()),
             },
             tuple(drive.results),
         )
@@ -186,7 +187,7 @@ class Reports:
             lower, upper, velocity, acceleration, jerk = map(tuple, limits)
             schema = ActionSchema(
                 joints=info.names,
-                units=("rad",) * 6 + ("m",) * (len(info.names) - 6),
+                units=tuple("m" if name == GRIPPER else "rad" for name in info.names),
                 lower=lower,
                 upper=upper,
                 max_velocity=velocity,

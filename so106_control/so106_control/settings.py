@@ -15,13 +15,11 @@ from so106_core.values import read_number
 
 MIN_SPEED_SCALE = 0.01
 GAIN_RANGES = {"kp": (0.1, 200.0), "kd": (0.0, 10.0), "ki": (0.0, 2000.0)}
-# ki over kp [1/s]. Lower on the joints that gravity does not load: they hunt in their backlash.
-_INTEGRAL_RATES = (1.5, 4.0, 4.0, 4.0, 2.0, 2.0)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Gains are for the six arm joints, and count the actuator's own spring and damper in."""
+    """Gains are for the arm joints, and count the actuator's own spring and damper in."""
 
     kp: tuple[float, ...]  # N·m/rad
     kd: tuple[float, ...]  # N·m·s/rad
@@ -34,7 +32,7 @@ class Settings:
     def defaults(figures: Figures) -> Settings:
         """Gains equal to the servos' own, so that no stiffness has to cross the slow bus."""
         servos = [joint.servo for joint in figures.joints]
-        ki = np.round(np.multiply(_INTEGRAL_RATES, [servo.stiffness for servo in servos]))
+        ki = np.round([joint.integral_rate * joint.servo.stiffness for joint in figures.joints])
         return Settings(
             kp=tuple(round(servo.stiffness, 6) for servo in servos),
             kd=tuple(servo.model.back_emf for servo in servos),
@@ -48,13 +46,13 @@ class Settings:
         return replace(self, **{name: getattr(new, name) for name in untouched})
 
     def changed(self, **changes: Any) -> Settings:
-        """Return the changed settings, or raise `Refusal`. A gain is one value or six."""
+        """Return the changed settings, or raise `Refusal`. A gain is one value, or one a joint."""
         known = [field.name for field in fields(self)]
         for name, value in changes.items():
             if name not in known:
                 raise Refusal(f"unknown setting {name!r}: choose from {', '.join(known)}")
             if name in GAIN_RANGES:
-                changes[name] = _gain(name, value)
+                changes[name] = _gain(name, value, len(self.kp))
             elif name == "speed_scale":
                 changes[name] = read_number(name, value, MIN_SPEED_SCALE, 1.0)
             elif name == "mode" and value not in MODES:
@@ -67,10 +65,10 @@ class Settings:
         return settings
 
 
-def _gain(name: str, value: Any) -> tuple[float, ...]:
+def _gain(name: str, value: Any, dof: int) -> tuple[float, ...]:
     many = isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
     values = list(value) if many else [value]
-    if len(values) not in (1, 6):
-        raise Refusal(f"{name} takes one value or six, not {len(values)}")
+    if len(values) not in (1, dof):
+        raise Refusal(f"{name} takes one value or {dof}, not {len(values)}")
     gains = tuple(read_number(name, one, *GAIN_RANGES[name]) for one in values)
-    return gains * (6 // len(gains))
+    return gains * (dof // len(gains))

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from so106_control.law import ERROR, SATURATED, SPEED, STIFF
 from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.limits import JERK, LOWER, UPPER, VELOCITY
-from so106_core.arrays import Array
+from so106_core.arrays import Array, Table
 from so106_core.clearance import relax_margins, violated_pair
-from so106_core.compiled import kernel
+from so106_core.compiled import LEAF, kernel
 
 _BEHIND_RAD, _STALL_RAD_S, _BEHIND_S, _LOST_RAD = 0.1, 0.5, 0.25, 0.6
 _SWING_RAD, _SWING_S, _SWINGS = 0.025, 0.2, 6
@@ -17,17 +16,15 @@ _STUCK, _SIDE, _PEAK, _PEAK_REFERENCE, _SWING, _TRAVEL_FROM, _AGE, _COUNT = rang
 _SLACK_M, _SLACK_RAD = 0.003, 0.01
 
 
-@kernel
-def _watch(table: Array, reference: Array, memory: Array, dt_s: float) -> int:
-    """Return the index of a joint that cannot follow, 6 more for one that oscillates, or −1."""
-    for i in range(6):
-        error, row = table[ERROR, i], memory[i]
-        stalled = (
-            table[SATURATED, i] != 0.0 and table[SATURATED, i] * table[SPEED, i] < _STALL_RAD_S
-        )
+@kernel(**LEAF)
+def _watch(table: Table, reference: Array, memory: Array, dt_s: float) -> int:
+    """Return the index of a joint that cannot follow, n more for one that oscillates, or −1."""
+    for i in range(len(memory)):
+        error, side, row = table[i]["error"], table[i]["saturated"], memory[i]
+        stalled = side != 0.0 and side * table[i]["speed"] < _STALL_RAD_S
         behind = stalled and abs(error) > _BEHIND_RAD
         row[_STUCK] = row[_STUCK] + dt_s if behind or abs(error) > _LOST_RAD else 0.0
-        if table[STIFF, i] > 0.0 and row[_STUCK] > _BEHIND_S:
+        if table[i]["stiff"] > 0.0 and row[_STUCK] > _BEHIND_S:
             return i
 
         # Count quick swings of the error, between its turning points, that the reference's own
@@ -44,23 +41,23 @@ def _watch(table: Array, reference: Array, memory: Array, dt_s: float) -> int:
             row[_SIDE], row[_AGE], row[_SWING] = 1.0 - row[_SIDE], 0.0, back
             row[_TRAVEL_FROM], row[_PEAK] = row[_PEAK_REFERENCE], error
             if row[_COUNT] >= _SWINGS:
-                return 6 + i
+                return len(memory) + i
     return -1
 
 
 class TrackingWatchdog:
     """Finds a joint that cannot follow its reference, or that oscillates about it."""
 
-    def __init__(self) -> None:
-        self._memory = np.zeros((6, _COUNT + 1))
+    def __init__(self, dof: int) -> None:
+        self._memory = np.zeros((dof, _COUNT + 1))
 
     def reset(self) -> None:
         self._memory.fill(0.0)
 
-    def check(self, table: Array, reference: Array, dt_s: float) -> tuple[int, bool] | None:
+    def check(self, table: Table, reference: Array, dt_s: float) -> tuple[int, bool] | None:
         """Take the law's table after a reading. Returns a joint, and whether it oscillates."""
-        found = _watch(table, reference, self._memory, dt_s)
-        return None if found < 0 else (found % 6, found >= 6)
+        found, dof = _watch(table, reference, self._memory, dt_s), len(self._memory)
+        return None if found < 0 else (found % dof, found >= dof)
 
 
 @kernel
@@ -84,7 +81,7 @@ def _closing_pair(
 @kernel
 def _closing_joint(q: Array, travel: Array, limits: Array, margin: float, floors: Array) -> int:
     """Return a joint that `travel` would take too near a limit, or −1."""
-    for i in range(6):
+    for i in range(len(floors)):
         room = min(q[i] - limits[LOWER, i], limits[UPPER, i] - q[i])
         floors[i] = max(floors[i], min(room, margin) - _SLACK_RAD)
         end = q[i] + travel[i]
@@ -102,13 +99,13 @@ class ComplianceWatchdog:
     def __init__(self, guard: CollisionGuard, names: tuple[str, ...]) -> None:
         self._guard, self._names = guard, names
         self._pair_floors = np.empty(guard.clearance.pair_count)
-        self._joint_floors = np.empty(6)
+        self._joint_floors = np.empty(len(names))
         self.reset()
 
     def reset(self) -> None:
         self._pair_floors.fill(-np.inf)
         self._joint_floors.fill(-np.inf)
-        self._speeds = np.zeros(6)
+        self._speeds = np.zeros(len(self._names))
 
     def check(
         self, q: Array, qd: Array, drift: Array, limits: Array, lag_s: float, *, free: bool
@@ -120,15 +117,14 @@ class ComplianceWatchdog:
             free: The arm follows no reference. Otherwise its reference may itself go up to the
                 limits, so the arm gets more room.
         """
-        self._speeds += 0.4 * (
-            qd[:6] - self._speeds
-        )  # A joint crossing its backlash is no runaway.
+        dof = len(self._names)
+        self._speeds += 0.4 * (qd[:dof] - self._speeds)  # Crossing the backlash is no runaway.
         speeds = np.abs(self._speeds)
         fastest = int(speeds.argmax())
         limit = limits[VELOCITY, fastest] + (0.0 if free else 0.6)
         if speeds[fastest] > limit:
             return "speed", f"{self._names[fastest]} passed the speed limit, {limit:.3g} rad/s"
-        travel = drift[:6] * (lag_s + math.sqrt(speeds[fastest] / limits[JERK, fastest]))
+        travel = drift[:dof] * (lag_s + math.sqrt(speeds[fastest] / limits[JERK, fastest]))
         joint = _closing_joint(q, travel, limits, 0.04 if free else -0.02, self._joint_floors)
         if joint >= 0:
             return "joint_limit", f"{self._names[joint]} was about to reach its limit"

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from so106_control.law import LEAD, VISCOUS, B, K, Law
-from so106_core.arrays import Array, floats
+from so106_control.law import Law
+from so106_core.arrays import Array, Table, floats
 from so106_core.chain import end_pose, link_frames, point_jacobian
 from so106_core.compiled import kernel
 from so106_core.dynamics import inverse_dynamics
 from so106_core.friction import dry_friction
 from so106_core.interface.backend import ServoState
-from so106_core.robot import GRAVITY_M_S2
+from so106_core.robot import GRAVITY_M_S2, TWIST_SIZE
 
 _SMOOTHING_S = 0.06  # Of each of two stages.
 _SLIDING_RAD_S = 0.08
@@ -22,7 +22,7 @@ _SPEED, _SPRING, _ROUGH, _CONTACT, _HIDDEN, _FRICTION = range(6)
 
 @kernel
 def _observe(
-    table: Array,
+    table: Table,
     chain: Array,
     bodies: Array,
     gears: Array,
@@ -34,17 +34,17 @@ def _observe(
     memory: Array,
     jacobian: Array,
 ) -> None:
-    frames, pose = np.empty((7, 3, 4)), np.empty((4, 4))
-    qdd, needed, share = np.empty(6), np.empty(6), dt_s / (dt_s + _SMOOTHING_S)
-    for i in range(6):
+    frames, pose = np.empty((len(table) + 1, 3, 4)), np.empty((4, 4))
+    qdd, needed, share = np.empty(len(table)), np.empty(len(table)), dt_s / (dt_s + _SMOOTHING_S)
+    for i in range(len(table)):
         qdd[i], memory[_SPEED, i] = (qd[i] - memory[_SPEED, i]) / dt_s, qd[i]
     link_frames(chain, q, frames)
     inverse_dynamics(chain, bodies, frames, qd, qdd, GRAVITY_M_S2, needed)
-    for i in range(6):
+    for i in range(len(table)):
         # `effort` leaves out the D term, and is of a goal that has not quite acted yet.
-        spring = effort[i] + table[B, i] * qd[i]
-        motor = effort[i] + table[LEAD, i] * (spring - memory[_SPRING, i]) / dt_s
-        motor -= (table[K, i] * early_s + table[VISCOUS, i]) * qd[i]
+        spring = effort[i] + table[i]["b"] * qd[i]
+        motor = effort[i] + table[i]["lead"] * (spring - memory[_SPRING, i]) / dt_s
+        motor -= (table[i]["k"] * early_s + table[i]["viscous"]) * qd[i]
         load = needed[i] - bodies[i, 13] * qdd[i] - memory[_CONTACT, i]
         friction, sliding = dry_friction(gears[i], load, qd[i]), math.tanh(qd[i] / _SLIDING_RAD_S)
         memory[_SPRING, i] = spring
@@ -60,12 +60,12 @@ class WrenchEstimator:
     """Whatever torque the model cannot explain, taken as a wrench at `tcp`."""
 
     def __init__(self, law: Law) -> None:
-        self._law = law
-        self._memory, self._jacobian = np.zeros((_FRICTION + 1, 6)), np.zeros((6, 6))
+        self._law, dof = law, len(law.table)
+        self._memory, self._jacobian = np.zeros((_FRICTION + 1, dof)), np.zeros((TWIST_SIZE, dof))
 
     def reset(self, state: ServoState) -> None:
-        self._memory.fill(0.0)
-        self._memory[_SPEED], self._memory[_SPRING] = state.velocity[:6], state.effort[:6]
+        self._memory[_ROUGH:] = 0.0
+        self._memory[:_ROUGH] = floats([state.velocity, state.effort])[:, : self._memory.shape[1]]
 
     def observe(self, state: ServoState, early_s: float, dt_s: float) -> None:
         """`early_s` is how long after the reading the goal in it acts, on average."""

@@ -1,9 +1,12 @@
 """The array type that the packages share."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
+Table = NDArray[Any]  # Records with named fields.
 
 
 def floats(values: ArrayLike) -> Array:

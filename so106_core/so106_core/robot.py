@@ -114,6 +114,7 @@ class Joint:
     lower: float  # rad
     upper: float  # rad
     link: Link
+    integral_rate: float = 2.0  # 1/s: the controller's default ki over its kp
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +142,7 @@ class Figures:
     delay_s: float | None = None  # From a command until it acts, if it has been measured.
     excluded_pairs: tuple[set[str], ...] = ()  # Links, by name, that can never touch.
     close_pairs: tuple[set[str], ...] = ()  # Links that work nearer together than the margins.
+    grazing_pairs: tuple[set[str], ...] = ()  # Links that pass through each other in MuJoCo.
 
     @property
     def dof(self) -> int:

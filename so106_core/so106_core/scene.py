@@ -24,7 +24,7 @@ class Scene:
     """The obstacles, and where the simulated arm starts."""
 
     obstacles: tuple[Obstacle, ...] = ()
-    start: tuple[float, ...] = (0.0,) * 6  # rad
+    start: tuple[float, ...] = (0.0,) * 6  # rad. All zeros suits an arm of any joint count.
 
     @property
     def fixed(self) -> tuple[Obstacle, ...]:

@@ -33,12 +33,15 @@ base:
   com: [-0.022, 0.0, 0.036]
   inertia: [116.0e-6, 129.0e-6, 121.0e-6, -1.0e-6]
 
+# integral_rate is the controller's default ki over its kp [1/s]. It is lower on the joints that
+# gravity does not load, because they hunt in their backlash.
 joints:
   - name: shoulder_pan
     servo: {id: 1, model: sts3250, p: 22, d: 40}
     point: [0.0, 0.0, 0.0648]
     axis: [0, 0, -1]
     limits: [-2.15548, 2.15548]
+    integral_rate: 1.5
     link:
       name: shoulder_link
       boxes: [[[-0.012, -0.026, 0.019], [0.051, 0.029, 0.129]]]
@@ -50,6 +53,7 @@ joints:
     point: [0.0303992, -0.0182778, 0.119]
     axis: [0, 1, 0]
     limits: [-1.79877, 1.78024]
+    integral_rate: 4.0
     link:
       name: upper_arm_link
       boxes:
@@ -63,6 +67,7 @@ joints:
     point: [0.0583992, -0.0182778, 0.231485]
     axis: [0, 1, 0]
     limits: [-1.78024, 1.5708]
+    integral_rate: 4.0
     link:
       name: forearm_link
       boxes: [[[0.046, -0.030, 0.216], [0.203, 0.034, 0.253]]]
@@ -75,6 +80,7 @@ joints:
     point: [0.1932992, -0.0252778, 0.236685]
     axis: [0, 1, 0]
     limits: [-3.141592653589793, 3.141592653589793]
+    integral_rate: 4.0
     link:
       name: wrist_flex_link
       boxes: [[[0.179, -0.057, 0.217], [0.224, -0.025, 0.257]]]
@@ -86,6 +92,7 @@ joints:
     point: [0.2138742, -0.0450278, 0.257135]
     axis: [0, 0, -1]
     limits: [-3.141592653589793, 3.141592653589793]
+    integral_rate: 2.0
     link:
       name: wrist_yaw_link
       boxes: [[[0.194, -0.057, 0.257], [0.234, -0.033, 0.310]]]
@@ -97,6 +104,7 @@ joints:
     point: [0.2323242, -0.0450278, 0.299435]
     axis: [1, 0, 0]
     limits: [-3.141592653589793, 3.141592653589793]
+    integral_rate: 2.0
 
 # The clearance check watches every pair of links but neighbours and these.
 # The tool comes within 7 mm of the flex link, and no motion brings it closer.
@@ -104,6 +112,9 @@ excluded_pairs: [[wrist_flex_link, tool_link]]
 # These are held to a tenth of each margin. The yaw link passes 1.3 to 5 mm from the forearm in
 # ordinary work, yet can be folded into it. Only two joints with short levers lie between them.
 close_pairs: [[forearm_link, wrist_yaw_link]]
+# MuJoCo makes no contact between these. In a tight fold their envelopes graze by 1 mm along the
+# joint axes. No joint can yield that way, so a contact would wedge them for good.
+grazing_pairs: [[shoulder_link, wrist_flex_link]]
 
 # The flange sits at the last joint's point. Its x, y and z axes, in base_link:
 flange_axes: [[0, -1, 0], [0, 0, -1], [1, 0, 0]]

@@ -1,6 +1,5 @@
 """Reads the arm's figures from arm.yaml."""
 
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,15 +68,14 @@ def load_figures(tool: str = "gripper") -> Figures:
             link = _link(entry["link"]["name"], entry["link"], np.eye(4))
         else:
             link = _link("tool_link", tool_entry, flange)
-        lower, upper = entry["limits"]
-        point, axis = floats(entry["point"]), floats(entry["axis"])
-        joints.append(Joint(entry["name"], servo(entry["servo"]), point, axis, lower, upper, link))
+        (lower, upper), rate = entry["limits"], entry["integral_rate"]
+        motion = floats(entry["point"]), floats(entry["axis"]), lower, upper
+        joints.append(Joint(entry["name"], servo(entry["servo"]), *motion, link, rate))
 
     jaws = None
     if entry := tool_entry.get("jaws"):
         jaws = Jaws(servo(entry["servo"]), entry["stroke"], entry["travel"], _box(entry["finger"]))
     base = _link(BASE_FRAME, table["base"], np.eye(4))
     poses = {name: floats(q) for name, q in table["poses"].items()}
-    excluded, close = (tuple(map(set, table[key])) for key in ("excluded_pairs", "close_pairs"))
-    figures = Figures(tool, base, tuple(joints), flange, tcp, jaws, poses, models)
-    return replace(figures, excluded_pairs=excluded, close_pairs=close)
+    pairs: Any = {key: tuple(map(set, table[key])) for key in table if key.endswith("_pairs")}
+    return Figures(tool, base, tuple(joints), flange, tcp, jaws, poses, models, **pairs)

@@ -84,7 +84,7 @@ class ArmModel:
     """The contents of a model file."""
 
     tool: str
-    joints: dict[str, JointModel]  # The six arm joints.
+    joints: dict[str, JointModel]  # One for each arm joint.
     payload_kg: float
     delay_s: float  # The mean time from sending a command until it acts.
 

@@ -1,6 +1,6 @@
 """The arm and its scene as a MuJoCo model.
 
-Bodies are named as the links, and hinges as the joints; `qpos[:6]` holds the joint angles. Sites
+Bodies are named as the links, and hinges as the joints; `qpos` starts with their angles. Sites
 `flange` and `tcp` are the two end frames. The geoms that collide are:
 
 - `<link>_<i>`: the link's i-th envelope; `left_finger` and `right_finger` (all in group 3);
@@ -33,8 +33,8 @@ def build_mjcf(
 ) -> str:
     """Return the model's XML.
 
-    `opening` [m] fixes the fingers there, which leaves a plain arm of six hinges. With None they
-    slide: `qpos[6:8]` holds half the opening twice, and the tendon `gripper` is the whole.
+    `opening` [m] fixes the fingers there, which leaves a plain arm of hinges. With None they
+    slide: `qpos` goes on with half the opening twice, and the tendon `gripper` is the whole.
     Without `visuals` the model holds only what collides, and is a little faster.
     """
     root = ET.Element("mujoco", model="so106")
@@ -53,9 +53,8 @@ def build_mjcf(
     excluded = add(root, "contact")
     # MuJoCo spares neighbours by itself, but not when one of them is fixed to the world.
     add(excluded, "exclude", body1=figures.base.name, body2=figures.joints[0].link.name)
-    # In a tight fold these two envelopes graze by 1 mm along the joint axes. No joint can yield
-    # that way, so a contact would wedge them for good.
-    add(excluded, "exclude", body1=figures.joints[0].link.name, body2=figures.joints[3].link.name)
+    for one, other in map(sorted, figures.grazing_pairs):
+        add(excluded, "exclude", body1=one, body2=other)
     if figures.jaws:
         _add_fingers(tool, figures, figures.jaws.stroke, opening, visuals)
     if sliding:
@@ -89,7 +88,7 @@ def geom_wxyz(obstacle: Obstacle) -> Array:
 
 
 def _add_arm(world: ET.Element, figures: Figures, visuals: bool, finger_share: float) -> ET.Element:
-    """Add the base and the six links, and return the tool's body."""
+    """Add the base and the moving links, and return the tool's body."""
 
     def add_link(parent: ET.Element, link: Link, step: Array, origin: Array) -> ET.Element:
         body = add(parent, "body", name=link.name, pos=step)

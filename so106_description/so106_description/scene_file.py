@@ -102,8 +102,8 @@ def _obstacle(entry: Any, number: int) -> Obstacle:
 
 def _start(value: Any) -> tuple[float, ...]:
     start, arm = _numbers(value, "start"), load_figures("none")
-    if len(start) != 6:
-        raise Refusal(f"start must be six joint angles in radians, not {len(start)}")
+    if len(start) != arm.dof:
+        raise Refusal(f"start must be {arm.dof} joint angles in radians, not {len(start)}")
     with naming("start"):
         check_positions(floats(start), arm.names, arm.lower, arm.upper)
     return start

@@ -36,12 +36,12 @@ def _scale_and_zero(values: Array, unit: str, figures: Figures) -> tuple[Array, 
     if unit not in UNITS:
         raise Refusal(f"unknown unit {unit!r}: choose one of {', '.join(UNITS)}")
     count = values.shape[-1] if values.ndim else 1
-    if count not in (len(figures.joints), len(figures.names)):
+    if count not in (figures.dof, len(figures.names)):
         raise Refusal(f"got {count} joint values: give one for each of {', '.join(figures.names)}")
     if unit == "norm":
         lower, upper = figures.lower[:count], figures.upper[:count]
         return (upper - lower) / 200, (upper + lower) / 2
     scale = np.ones(count)
     if unit == "deg":
-        scale[: len(figures.joints)] = np.pi / 180
+        scale[: figures.dof] = np.pi / 180
     return scale, np.zeros(count)

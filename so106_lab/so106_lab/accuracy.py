@@ -37,14 +37,15 @@ def measure_accuracy(backend: SimBackend, pace: float = 1.0) -> Accuracy:
     """Swing the arm from its start and back, `pace` times as fast as the standard, then hold."""
     loop, chain = Loop(backend.figures, backend, guarded=False), pack_chain(backend.figures)
     report, times_s = loop.controller.report, np.arange(0.0, _MOVE_S + 0.01, 0.02)
-    waves = (1 - np.cos(2 * np.pi * times_s[:, None] / _PERIODS_S)) / 2
-    loop.send_chunk(times_s / pace, report.reference().position[:6] + waves * _SWING_RAD)
+    dof = backend.figures.dof
+    waves = (1 - np.cos(2 * np.pi * times_s[:, None] / _PERIODS_S[:dof])) / 2
+    loop.send_chunk(times_s / pace, report.reference().position[:dof] + waves * _SWING_RAD[:dof])
     errors, joints, wrenches = [], [], []
     for _ in range(round((_MOVE_S / pace + _SETTLE_S + _HOLD_S) / _SAMPLE_S)):
         loop.run(_SAMPLE_S)
         gap = forward(chain, report.reference().position)[0] - backend.plant.tool_pose()
         errors.append(float(np.linalg.norm(gap[:3, 3])))
-        joints.append(backend.plant.position[:6])
+        joints.append(backend.plant.position[:dof])
         wrenches.append(report.external_wrench())
     held = round(_HOLD_S / _SAMPLE_S)
     return Accuracy(

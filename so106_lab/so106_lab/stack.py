@@ -158,7 +158,7 @@ class Loop:
         return False
 
     def send_joints(self, values: ArrayLike | Mapping[str, float], field: str = "position") -> str:
-        """Send a `target_joint` stamped now: values by name, or the first six or seven joints'.
+        """Send a `target_joint` stamped now: values by name, or in the joints' order.
 
         Each `send_` method returns the command's id in the results, or raises its `Refusal`.
         """
@@ -176,7 +176,7 @@ class Loop:
         return JointTarget(self.now_s, names, **{**fields, field: row})
 
     def send_chunk(self, times_s: ArrayLike, rows: ArrayLike, stamp_s: float | None = None) -> str:
-        """Send a `joint_trajectory` of positions of the first six or seven joints."""
+        """Send a `joint_trajectory` of positions, in the joints' order."""
         positions, stamp_s = floats(rows), self.now_s if stamp_s is None else stamp_s
         names = self.figures.names[: positions.shape[1]]
         with self._sending(self.controller, "joint_trajectory") as ticket:
@@ -202,8 +202,7 @@ class Stack(Loop):
     """`Loop` on the MuJoCo sim. Ground truth is on `backend.plant`.
 
     `figures` is the controller's model, and `plant` says how the simulated arm differs from it.
-    `guarded=False` switches off the
-    controller's collision guard and watchdogs.
+    `guarded=False` switches off the controller's collision guard and watchdogs.
     """
 
     def __init__(

@@ -13,15 +13,15 @@ class Trace:
 
     def __init__(self, stack: Stack) -> None:
         self.stack = stack
-        self._rows: list[Array] = []
+        self._rows: list[tuple[Array, ...]] = []
         self.states: set[str] = set()
         self.guards: set[str] = set()
 
     def sample(self) -> None:
         report, plant = self.stack.controller.report, self.stack.backend.plant
-        _, position, velocity, acceleration, effort = report.reference()
-        arm = [row[:6] for row in (position, velocity, acceleration, effort, plant.position)]
-        self._rows.append(np.array([*arm, plant.velocity[:6], plant.contact_wrench()]))
+        _, *reference = report.reference()
+        joints = np.array([*reference, plant.position, plant.velocity])
+        self._rows.append((*joints[:, : self.stack.figures.dof], plant.contact_wrench()))
         self.states.add(report.state)
         self.guards.update(filter(None, report.guard.split(",")))
 
@@ -43,7 +43,7 @@ class Trace:
 
     @property
     def reference(self) -> Array:
-        """n × 6 [rad], as are the rest in their own units."""
+        """Steps × arm joints [rad], as are the rest in their own units."""
         return self._column(0)
 
     @property

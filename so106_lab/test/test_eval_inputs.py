@@ -53,7 +53,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         ("sweep: {kp: [10, 10.0]}", "twice"),
         ("sweep: {kp: [.nan]}", "kp is nan"),
         ("sweep: {kp: [-5]}", "kp is -5.0: give a number from"),
-        ("set: {kp: [1, 2, 3]}", "one value or six"),
+        ("set: {kp: [1, 2, 3]}", "one value or 6"),
         ("set: {task: juggle}", "choose from reach"),
         ("set: {task: [wipe, peg]}", "several values"),
         ("set: {inference_delay_s: 100}", "0 to 2 s"),

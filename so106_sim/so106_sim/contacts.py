@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from so106_core.arrays import Array
+from so106_core.robot import TWIST_SIZE
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ def find_contacts(
             other, link, frame = link, other, -frame
         if link not in arm:
             continue
-        force = np.empty(6)
+        force = np.empty(TWIST_SIZE)
         mujoco.mj_contactForce(model, data, i, force)
         row = contact.efc_address
         # With elliptic cones, a contact's rows are its normal and then its two tangents.

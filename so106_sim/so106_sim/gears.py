@@ -6,26 +6,18 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
-from numpy.typing import NDArray
 
 from so106_core.arrays import Array, floats
-from so106_core.compiled import kernel
+from so106_core.compiled import LEAF, kernel
 from so106_core.friction import dry_friction, pack_friction
 from so106_core.robot import ServoModel
 
 # Rhoban's BAM fitted its m6 law to the 7.4 V STS3215. It is here as a law that is not our own.
-M6_FIGURES = {
-    "dry": 0.0533,
-    "motor": 0.0449,
-    "load": 0.2436,
-    "dry_at_rest": 0.0,
-    "motor_at_rest": 0.0001,
-    "load_at_rest": 0.1423,
-    "motor_squared": 0.0076,
-    "load_squared": 0.0034,
-    "speed": 0.371,
-    "sharpness": 9.93,
-}
+_M6_SLIDING = 0.0533, 0.0449, 0.2436  # Dry [N·m], then the shares of the motor's torque and load.
+_M6_AT_REST = 0.0, 0.0001, 0.1423  # The same three, added at rest,
+_M6_SQUARED = 0.0076, 0.0034  # with these of the motor's torque squared and the load squared.
+_M6_SPEED_RAD_S, _M6_SHARPNESS = 0.371, 9.93
+_DOF, _LEVER, _GEARING, _INERTIA, _BEARING, _M6, _LAW = range(7)  # Its law ends a shaft's row.
 
 
 class Shaft(NamedTuple):
@@ -49,12 +41,9 @@ class Gears:
         laws = pack_friction([shaft.servo for shaft in shafts])
         bearing = laws[:, 0] - model.dof_frictionloss[dofs] / levers  # It is on the output's dof.
         laws[:, 0] -= bearing
-        self.m6_figures = floats(list(M6_FIGURES.values()))
-        self._data = data
-        self._arguments = (
-            *(dofs, np.column_stack([levers, gearing, inertia, bearing]), laws, m6, self.m6_figures),
-            *(data.qvel, data.qacc, data.qfrc_actuator, data.qfrc_passive, model.dof_frictionloss),
-        )
+        table = np.column_stack([dofs, levers, gearing, inertia, bearing, [m6] * len(dofs), laws])
+        forces = data.qfrc_actuator, data.qfrc_passive, model.dof_frictionloss
+        self._data, self._arguments = data, (table, data.qvel, data.qacc, *forces)
 
     def update(self) -> None:
         """Call this straight after each `mj_step`."""
@@ -62,22 +51,18 @@ class Gears:
 
 
 @kernel
-def _m6_friction(figures: Array, motor: float, load: float, speed: float) -> float:
-    dry, by_motor, by_load, dry_at_rest, motor_at_rest, load_at_rest = figures[:6]
+def _m6_friction(motor: float, load: float, speed: float) -> float:
+    (dry, by_motor, by_load), (dry_at_rest, motor_at_rest, load_at_rest) = _M6_SLIDING, _M6_AT_REST
     at_rest = dry_at_rest + abs(load_at_rest * load + motor_at_rest * motor)
     if motor * load > 0.0:
-        at_rest += figures[7] * load**2 if abs(motor) > abs(load) else figures[6] * motor**2
-    resting = math.exp(-((abs(speed) / figures[8]) ** figures[9]))
+        at_rest += _M6_SQUARED[1] * load**2 if abs(motor) > abs(load) else _M6_SQUARED[0] * motor**2
+    resting = math.exp(-((abs(speed) / _M6_SPEED_RAD_S) ** _M6_SHARPNESS))
     return float(dry + abs(by_load * load + by_motor * motor) + resting * at_rest)
 
 
-@kernel
+@kernel(**LEAF)
 def _update(
-    dofs: NDArray[np.int64],
     shafts: Array,
-    laws: Array,
-    m6: float,
-    m6_figures: Array,
     qvel: Array,
     qacc: Array,
     driving: Array,
@@ -91,12 +76,13 @@ def _update(
         friction = 0.0
         if frictionloss[dof] > 0.0:
             friction, row = constraint_forces[row], row + 1
-        for i in range(len(dofs)):
-            if dofs[i] == dof:
-                lever, speed, inertia = shafts[i, 0], qvel[dof] * shafts[i, 1], shafts[i, 2]
+        for i in range(len(shafts)):
+            if shafts[i, _DOF] == dof:
+                lever, inertia, m6 = shafts[i, _LEVER], shafts[i, _INERTIA], shafts[i, _M6]
+                speed = qvel[dof] * shafts[i, _GEARING]
                 load = (driving[dof] + viscous[dof] + friction - inertia * qacc[dof]) / lever
-                load -= shafts[i, 3] * min(max(speed / 0.01, -1.0), 1.0)  # That is the servo's own.
-                most = (1.0 - m6) * dry_friction(laws[i], load, speed)
+                load -= shafts[i, _BEARING] * min(max(speed / 0.01, -1.0), 1.0)  # The servo's own.
+                most = (1.0 - m6) * dry_friction(shafts[i, _LAW:], load, speed)
                 if m6 > 0.0:
-                    most += m6 * _m6_friction(m6_figures, driving[dof] / lever, load, speed)
+                    most += m6 * _m6_friction(driving[dof] / lever, load, speed)
                 frictionloss[dof] = most * lever

@@ -1,8 +1,8 @@
 """The description's MJCF, fitted with what a plant needs: motors, gear play and hard friction.
 
 A joint with backlash gets a rotor: a hinge of its own that holds the motor, the armature and most
-of the friction, tied to the joint by a tendon that is slack within the play. So `qpos[:6]` stays
-the output shafts, where the encoders are.
+of the friction, tied to the joint by a tendon that is slack within the play. So `qpos` still
+starts with the output shafts, where the encoders are.
 """
 
 import xml.etree.ElementTree as ET

@@ -68,12 +68,12 @@ def _run(node: Node) -> None:
     shown = node.params.flag("viewer", False, "Open MuJoCo's window")
 
     draws = count()
-    backend = SimBackend(figures, scene, actuator, plants.draw(next(draws)))
+    backend = SimBackend(figures, scene, actuator, plants.draw(next(draws), figures))
     pacer, truth = Pacer(backend), _GroundTruth(node, figures, backend)
     link = BackendLink(node, figures.names, pacer.offer, backend.set_torque)
 
     def reset(_: object, now_s: float) -> str:
-        backend.reset(now_s, plants.draw(next(draws)) if plants.ranges else None)
+        backend.reset(now_s, plants.draw(next(draws), figures) if plants.ranges else None)
         return "the arm is back at the start"
 
     def tick(now_s: float) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
-from so106_core.robot import TOOL_FRAME, Figures
+from so106_core.robot import TOOL_FRAME, TWIST_SIZE, Figures
 from so106_core.scene import Obstacle, Scene
 from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, obstacle_geom
 from so106_sim.contacts import Contact, find_contacts
@@ -35,9 +35,9 @@ class Plant:
             raise Refusal(f"the physics step is {dt_s} s: give 0.0001 to 0.005 s")
         self.figures = settings.apply(figures)  # The arm as it really is.
         self.settings, self.dt_s = settings, dt_s
-        self._start = floats(scene.start)
+        self._start = floats(scene.start) if any(scene.start) else np.zeros(figures.dof)
         self._loose = tuple(obstacle for obstacle in scene.obstacles if obstacle.mass is not None)
-        self._count = len(figures.names)
+        self._dof, self._count = figures.dof, len(figures.names)
         self._hand_goal: Array | None = None
         self._compile(len(scene.fixed))
         self.set_obstacles(scene.fixed)
@@ -54,7 +54,7 @@ class Plant:
         start = self._coordinates(self._start if position is None else position, 0.0)
         data.qpos[: len(start)] = start
         # A loaded gear train rests against one side of its play.
-        side = np.sign(self.gravity_torque()[:6].round(6))
+        side = np.sign(self.gravity_torque().round(6))
         for i, joint in enumerate(self.figures.joints):
             motor = model.jnt_qposadr[model.actuator_trnid[i, 0]]
             data.qpos[motor] = start[i] + side[i] * joint.servo.model.backlash / 2
@@ -76,7 +76,7 @@ class Plant:
 
         The hand is far stronger than a servo. NaN leaves a joint free, and None lets go of all.
         """
-        goal = self._coordinates(np.full(6, np.nan) if position is None else position, np.nan)
+        goal = self._coordinates([np.nan] * self._dof if position is None else position, np.nan)
         held = np.isfinite(goal)
         taken = held & (self.data.eq_active[self._hand] == 0)
         self.model.eq_data[self._hand, 0][taken] = self.qpos[: len(goal)][taken]
@@ -119,7 +119,7 @@ class Plant:
         still = mujoco.MjData(self.model) if self.qvel.any() else self.data
         still.qpos[:] = self.qpos
         mujoco.mj_forward(self.model, still)
-        return np.append(still.qfrc_bias[:6], 0.0)[: self._count]
+        return np.append(still.qfrc_bias[: self._dof], 0.0)[: self._count]
 
     def tool_pose(self) -> Array:
         """The true 4 × 4 pose of `tcp`."""
@@ -139,7 +139,7 @@ class Plant:
 
     def contact_wrench(self) -> Array:
         """The force [N] and the torque about `tcp` [N·m] that the world puts on the arm."""
-        data, wrench = self.data, np.empty(6)
+        data, wrench = self.data, np.empty(TWIST_SIZE)
         mujoco.mj_rnePostConstraint(self.model, data)
         # MuJoCo gives each body's as torque then force, about the whole arm's centre of mass.
         total, centre = self._on_arm @ data.cfrc_ext, data.subtree_com[self._base_body]
@@ -160,7 +160,7 @@ class Plant:
         self.qvel: Array = self.data.qvel
         self.ctrl: Array = self.data.ctrl  # Each servo's torque at its output [N·m].
         # Where in `qvel` each arm joint's motor is: its rotor, or the joint itself.
-        self.motor_dofs = model.jnt_dofadr[model.actuator_trnid[:6, 0]].astype(np.int64)
+        self.motor_dofs = model.jnt_dofadr[model.actuator_trnid[: self._dof, 0]].astype(np.int64)
         self._gearing = self.figures.gearing
         self._tcp_body = model.body(TOOL_FRAME).id
         self._hand = slice(model.equality("hand_0").id, model.neq)
@@ -194,17 +194,17 @@ class Plant:
     def _coordinates(self, position: ArrayLike, missing: float) -> Array:
         """Joint values as `qpos` has them: the opening is split between the fingers."""
         values = floats(position)
-        if values.shape not in ((6,), (self._count,)):
+        if values.shape not in ((self._dof,), (self._count,)):
             raise Refusal(f"give one value for each of {', '.join(self.figures.names)}")
-        if self._count == 6:
+        if self._count == self._dof:
             return values
-        half = values[6] / 2 if len(values) == 7 else missing
-        return np.append(values[:6], [half, half])
+        half = values[-1] / 2 if len(values) > self._dof else missing
+        return np.append(values[: self._dof], [half, half])
 
     def _joints(self, coordinates: Array) -> Array:
         values = coordinates[: self._count].copy()
-        if self._count == 7:
-            values[6] += coordinates[7]
+        if self._count > self._dof:
+            values[-1] += coordinates[self._count]
         return values
 
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from so106_core.documents import naming, read_document
 from so106_core.errors import Refusal
+from so106_core.robot import Figures
 from so106_core.values import check_version, numbers_or_nan, unknown
+from so106_description.figures import load_figures
 from so106_sim.settings import PER_JOINT, PlantSettings
 
 _SETTINGS = tuple(setting.name for setting in fields(PlantSettings))
@@ -22,13 +24,14 @@ class Randomisation:
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     seed: int = 0
 
-    def draw(self, index: int) -> PlantSettings:
-        """Return the index-th plant. Draws are uniform, and each joint has its own."""
+    def draw(self, index: int, figures: Figures | None = None) -> PlantSettings:
+        """Return the index-th plant. Draws are uniform, and each joint of the arm has its own."""
         drawn: dict[str, Any] = {}
+        count = (figures or load_figures()).dof + 1  # The last is the gripper's.
         for name, (low, high) in self.ranges.items():
             # A stream for each field, so that adding a range leaves the other draws as they were.
             generator = np.random.default_rng([self.seed, index, _SETTINGS.index(name)])
-            values = generator.uniform(low, high, 7).tolist()
+            values = generator.uniform(low, high, count).tolist()
             drawn[name] = tuple(values) if name in PER_JOINT else values[0]
         return PlantSettings(**drawn)
 

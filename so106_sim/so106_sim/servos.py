@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from so106_core.arrays import Array
-from so106_core.compiled import kernel
+from so106_core.arrays import Array, Table
+from so106_core.compiled import LEAF, kernel
 from so106_core.robot import D_PERIOD_S, TICK_RAD, Servo
 from so106_sim.plant import Plant
 
-MAX_SPEED_TICKS_S = 3400.0
 _MAX_DUTY = 0.97
 _STALL_TICKS = 50  # A joint that gets further than this under strain has not stalled.
 # Duty for each unit of a gain's register: P by the tick, D by the tick of change over its
@@ -34,6 +33,7 @@ _FIELDS = (
     "full_duty_torque",
     "back_emf",
     "stall_torque",
+    "top_speed",  # ticks/s
     # Settings. Distances are in ticks, and duties are fractions.
     "drive",  # OFF, POSITION, SPEED or DUTY
     "goal",  # A position, a speed or a duty, as `drive` says.
@@ -64,19 +64,19 @@ _FIELDS = (
     "overloaded",
 )
 OFF, POSITION, SPEED, DUTY = 0.0, 1.0, 2.0, 3.0
-
-Table = NDArray[Any]
+# One object for all tables: numba would compare two equal ones, field by field, at each call.
+_RECORD = np.dtype([(name, np.float64) for name in _FIELDS])
 
 
 def servo_table(servos: Sequence[Servo]) -> Table:
     """A record of `_FIELDS` for each servo: limp, and turning its joint directly."""
-    table = np.zeros(len(servos), [(name, np.float64) for name in _FIELDS])
+    table = np.zeros(len(servos), _RECORD)
     for record, servo in zip(table, servos, strict=True):
         for name in ("full_duty_torque", "back_emf", "stall_torque"):
             record[name] = getattr(servo.model, name)
         record["p"], record["d"], record["dead_zone"] = servo.p, servo.d, servo.dead_zone
         record["start_duty"] = servo.start_force / 1000
-        record["max_speed"] = servo.model.max_speed / TICK_RAD
+        record["max_speed"] = record["top_speed"] = servo.model.max_speed / TICK_RAD
     table["direction"] = table["polarity"] = table["gearing"] = table["max_duty"] = 1.0
     table["overload_duty"], table["overload_time_s"], table["duty_after_overload"] = 0.8, 2.0, 0.2
     return table
@@ -108,17 +108,17 @@ class Servos:
         drive(self.table, plant.qpos, plant.qvel, plant.motor_dofs, plant.dt_s, plant.ctrl)
 
 
-@kernel
+@kernel(**LEAF)
 def drive(
     table: Table, qpos: Array, qvel: Array, motor_dofs: NDArray[np.int64], dt_s: float, out: Array
 ) -> None:
     """Read each encoder, run its loop for `dt_s`, and put its motor's torque in `out` [N·m]."""
     for j in range(len(table)):
         servo = table[j]
-        if j < 6:
+        if j < len(motor_dofs):
             position, speed, motor_speed = qpos[j], qvel[j], qvel[motor_dofs[j]]
-        else:
-            position, speed = qpos[6] + qpos[7], qvel[6] + qvel[7]
+        else:  # The gripper: each finger has half of the opening.
+            position, speed = qpos[j] + qpos[j + 1], qvel[j] + qvel[j + 1]
             motor_speed = speed
         scale = servo["direction"] * servo["gearing"] / TICK_RAD
         servo["ticks"] = np.floor(position * scale + servo["zero"] + 0.5)
@@ -133,7 +133,7 @@ def drive(
         if servo["drive"] == POSITION:
             duty = _position_duty(servo, dt_s)
         elif servo["drive"] == SPEED:  # Its gains are unpublished: a plain, stiff speed loop.
-            duty = (3 * servo["goal"] - 2 * motor_speed * scale) / MAX_SPEED_TICKS_S
+            duty = (3 * servo["goal"] - 2 * motor_speed * scale) / servo["top_speed"]
         else:
             duty = servo["goal"]
 
@@ -155,7 +155,7 @@ def drive(
         out[j] = min(max(torque, -servo["stall_torque"]), servo["stall_torque"])
 
 
-@kernel
+@kernel(**LEAF)
 def _position_duty(servo: Any, dt_s: float) -> float:
     gap = servo["goal"] - servo["target"]
     speed = math.copysign(servo["max_speed"], gap)

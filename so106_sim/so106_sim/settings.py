@@ -44,8 +44,8 @@ PER_JOINT = (
 class PlantSettings:
     """Factors on the figures, and errors. None of it shows in `servo/info`.
 
-    A tuple holds one value for each arm joint (for `mass`, the link that it moves), and may hold a
-    seventh for the gripper's servo.
+    A tuple holds one value for each arm joint (for `mass`, the link that it moves), and may hold
+    one more for the gripper's servo.
     """
 
     mass: PerJoint = 1.0
@@ -71,10 +71,8 @@ class PlantSettings:
     def __post_init__(self) -> None:
         for field in fields(self):
             value, (low, high) = getattr(self, field.name), _BOUNDS[field.name]
-            per_joint = field.name in PER_JOINT
-            values = numbers_or_nan(value)
-            shapes = ((), (6,), (7,)) if per_joint else ((),)
-            if values.shape not in shapes or not ((values >= low) & (values <= high)).all():
+            per_joint, values = field.name in PER_JOINT, numbers_or_nan(value)
+            if values.ndim > int(per_joint) or not ((values >= low) & (values <= high)).all():
                 each = ", or one for each joint" if per_joint else ""
                 raise Refusal(
                     f"the plant's {field.name} is {value!r:.80}: "
@@ -84,14 +82,15 @@ class PlantSettings:
     def reading_error(self, figures: Figures) -> Array:
         """The calibration error of each of `figures.names` [rad; 0 for the gripper]."""
         error = np.zeros(len(figures.names))
-        error[:6] = self._spread("calibration_error_rad")[:6]
+        error[: figures.dof] = self._spread("calibration_error_rad", figures.dof)[:-1]
         return error
 
     def apply(self, figures: Figures) -> Figures:
         """Return the arm as it really is."""
+        dof = figures.dof
 
         def changed(servo: Servo, i: int) -> Servo:
-            own, model = {name: self._spread(name)[i] for name in PER_JOINT}, servo.model
+            own, model = {name: self._spread(name, dof)[i] for name in PER_JOINT}, servo.model
             loaded = own["load_friction"] * own["friction"]
             model = replace(
                 model.scaled(own["stiffness"]),
@@ -114,18 +113,20 @@ class PlantSettings:
 
         links = [
             replace(joint.link, mass=joint.link.mass * factor, inertia=joint.link.inertia * factor)
-            for joint, factor in zip(figures.joints, self._spread("mass"), strict=False)
+            for joint, factor in zip(figures.joints, self._spread("mass", dof), strict=False)
         ]
         links[-1] = with_point_mass(links[-1], self.payload_kg, figures.tcp[:3, 3])
         joints = tuple(
             replace(joint, servo=changed(joint.servo, i), link=links[i])
             for i, joint in enumerate(figures.joints)
         )
-        jaws = figures.jaws and replace(figures.jaws, servo=changed(figures.jaws.servo, 6))
+        jaws = figures.jaws and replace(figures.jaws, servo=changed(figures.jaws.servo, dof))
         return replace(figures, joints=joints, jaws=jaws)
 
-    def _spread(self, name: str) -> list[float]:
-        """Seven values. Where six are given, the gripper has the default."""
-        values = floats(getattr(self, name)).ravel().tolist()
-        spread = values * 7 if len(values) == 1 else [*values, getattr(PlantSettings, name)]
-        return [float(value) for value in spread[:7]]
+    def _spread(self, name: str, dof: int) -> list[float]:
+        """A value for each arm joint, then the gripper's: the default, if it was left off."""
+        values = floats(getattr(self, name))
+        if values.shape not in ((), (dof,), (dof + 1,)):
+            raise Refusal(f"the plant's {name} has {len(values)} values: give one for each joint")
+        given = values if values.ndim else [values] * (dof + 1)
+        return [float(value) for value in (*given, getattr(PlantSettings, name))][: dof + 1]

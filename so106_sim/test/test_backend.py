@@ -325,4 +325,4 @@ def test_the_gripper_picks_up_carries_and_sets_down_a_cube():
 )
 def test_bad_settings_are_refused_by_name(settings):
     with pytest.raises(Refusal, match=next(iter(settings))):
-        PlantSettings(**settings)
+        PlantSettings(**settings).apply(FIGURES)

@@ -264,10 +264,10 @@ class Teleop:
         return orders
 
     def other_folds(self) -> Array:
-        """Return the other collision-free ways to put the tool on the target (k × 6) [rad]."""
+        """Return the other collision-free ways to put the tool on the target (k × n) [rad]."""
         if self._view is None or self.handle is None:
-            return np.empty((0, 6))
-        q, kinematics = self._view.position[:6], self._kinematics
+            return np.empty((0, self.figures.dof))
+        q, kinematics = self._view.position[: self.figures.dof], self._kinematics
         answers = kinematics.solve_all(self.miss.pose if self.miss else self.handle, q)
         fold = kinematics.fold(q)
         apart = [np.abs(a - q).max() > 0.05 and kinematics.fold(a) != fold for a in answers]
@@ -288,7 +288,7 @@ class Teleop:
 
     def _tool(self, view: ControllerView) -> Array:
         """The commanded pose. The measured one trembles, and a grab there would be a step."""
-        return self._kinematics.fk(view.position[:6])
+        return self._kinematics.fk(view.position[: self.figures.dof])
 
     def _move(self, order: Order, now_s: float) -> None:
         if self.holder and self.live:
@@ -318,7 +318,7 @@ class Teleop:
         if target is None:
             self.miss = None
         elif target is not self._judged:
-            outcome = self._kinematics.solve(target, view.position[:6]).status
+            outcome = self._kinematics.solve(target, view.position[: self.figures.dof]).status
             self.miss = None if outcome == "ok" else Miss(target, _words(str(outcome)))
         self._judged = target
 

@@ -63,16 +63,16 @@ class Drawing:
         scene.add_grid("/table", 1.5, 1.5, cell_size=0.05, section_size=0.25, **_TABLE)
 
     def show_arm(self, joints: Array) -> None:
-        """Place the arm: six angles [rad], then the opening [m] if it has a gripper."""
+        """Place the arm: its angles [rad], then the opening [m] if it has a gripper."""
         if not np.array_equal(joints, self._joints):
             self._joints = joints
-            poses = self._body_poses(joints[:6])
+            poses = self._body_poses(joints[: self._figures.dof])
             for body, pose, wxyz in zip(self._bodies, poses, to_wxyz(poses), strict=True):
                 body.position, body.wxyz = pose[:3, 3], wxyz
 
     def show_folds(self, folds: Array) -> None:
-        """Draw a faint arm for each row of six angles [rad]."""
-        key = np.append(folds, self._joints[6:]).round(3)
+        """Draw a faint arm for each row of angles [rad]."""
+        key = np.append(folds, self._joints[self._figures.dof :]).round(3)
         if np.array_equal(key, self._folds):
             return
         self._folds, poses = key, floats([self._body_poses(q) for q in folds])
@@ -106,12 +106,12 @@ class Drawing:
 
     def _body_poses(self, q: Array) -> Array:
         """Return each body's rigid motion from the zero pose (n × 3 × 4), fingers last."""
-        frames = np.empty((7, 3, 4))
+        frames = np.empty((len(q) + 1, 3, 4))
         link_frames(self._chain, floats(q), frames)
         if not self._figures.jaws:
             return frames
-        opening_m = self._joints[6] if len(self._joints) > 6 else 0.0
-        fingers, slide = frames[[6, 6]], frames[6, :, :3] @ self._figures.flange[:3, 0]
+        opening_m = self._figures.opening(self._joints)
+        fingers, slide = frames[[-1, -1]], frames[-1, :, :3] @ self._figures.flange[:3, 0]
         fingers[:, :, 3] += np.outer([opening_m / 2, -opening_m / 2], slide)
         return np.concatenate([frames, fingers])
 

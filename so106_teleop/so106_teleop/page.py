@@ -149,7 +149,7 @@ class Page:
         self._miss.visible = core.miss is not None
         if now_s - self._panel_s >= _PANEL_PERIOD_S:
             self._panel_s = now_s
-            drawing.show_folds(core.other_folds() if self._folds.value else np.empty((0, 6)))
+            drawing.show_folds(core.other_folds() if self._folds.value else np.empty(0))
             self._draw_panel(now_s)
 
     def _draw_panel(self, now_s: float) -> None:

@@ -53,7 +53,7 @@ class ActionSchema:
     max_effort: tuple[float, ...]
     mode: str
     speed_scale: float
-    kp: tuple[float, ...]  # The six arm joints.
+    kp: tuple[float, ...]  # One for each arm joint.
     kd: tuple[float, ...]
     ki: tuple[float, ...]
     stiffness: tuple[float, ...]  # Impedance mode's spring: 3 × N/m, 3 × N·m/rad.

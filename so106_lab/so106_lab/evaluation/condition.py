@@ -131,5 +131,5 @@ def _read_per_joint(name: str, value: Any) -> Any:
     if name in GAIN_RANGES:
         Settings.defaults(load_figures()).changed(**{name: read})
     else:
-        PlantSettings(**{name.removeprefix(PLANT): read})
+        PlantSettings(**{name.removeprefix(PLANT): read}).apply(load_figures())
     return read

@@ -101,7 +101,8 @@ class _Runner:
         # The world is read early by the observation delay. Before the start, it stood still.
         while (asked_s := self._start_s + self._calls * self._period_s) - stale_s < now_s + 1e-9:
             self._calls += 1
-            self._answers.append((asked_s, ask(self._policy, self._observe(asked_s))))
+            rows = ask(self._policy, self._observe(asked_s), self._player.width)
+            self._answers.append((asked_s, rows))
         while self._answers and self._answers[0][0] + self._transit_s < now_s + 1e-9:
             asked_s, rows = self._answers.popleft()
             self._player.take(rows, asked_s if self._stamped else now_s, asked_s - stale_s)

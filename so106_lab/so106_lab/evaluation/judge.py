@@ -27,7 +27,7 @@ class Judge:
 
     def __init__(self, stack: Stack, task: Task, kinematics: Kinematics) -> None:
         self._stack, self._task, self._kinematics = stack, task, kinematics
-        self._start_s = stack.now_s
+        self._start_s, self._arm = stack.now_s, slice(stack.figures.dof)
         self._rows: list[tuple[Any, ...]] = []
         self._touches: list[Touch] = []
         self._guards: set[str] = set()
@@ -46,8 +46,9 @@ class Judge:
         stack, plant, report = self._stack, self._stack.backend.plant, self._stack.controller.report
         time_s, reference = stack.now_s - self._start_s, report.reference()
         contacts = [contact for contact in plant.contacts() if not contact.with_itself]
-        tool, commanded = plant.tool_pose()[:3, 3], self._kinematics.fk(reference.position[:6])
-        motion = plant.effort[:6], plant.velocity[:6], reference.effort[:6]
+        tool, arm = plant.tool_pose()[:3, 3], self._arm
+        commanded = self._kinematics.fk(reference.position[arm])
+        motion = plant.effort[arm], plant.velocity[arm], reference.effort[arm]
         self._rows.append((stack.now_s, tool, commanded[:3, 3], *motion))
         self._touches.append(touch_of(contacts))
         self._guards.update(filter(None, report.guard.split(",")))
@@ -69,7 +70,7 @@ class Judge:
         failure = self.stop_cause or too_hard or self._task.shortfall()
         tracking = metrics.tracking_error(commanded, tool)
         ages = metrics.spread(floats(player.ages_s))
-        max_effort = floats(self._stack.backend.info.max_effort[:6])
+        max_effort = floats(self._stack.backend.info.max_effort[self._arm])
         phases = summarise_phases(self._touches, _SAMPLE_STEPS * STEP_S)
         measured = {
             "time_s": NOT_MEASURED if failure else self._done_s,

@@ -71,8 +71,8 @@ def joint_margins(stack: Stack) -> dict[str, Margins]:
 
 
 def _inertias(stack: Stack) -> Array:
-    plant, frames, inertia = stack.backend.plant, np.empty((7, 3, 4)), np.empty((6, 6))
-    chain = pack_chain(plant.figures)
+    plant, dof = stack.backend.plant, stack.figures.dof
+    chain, frames, inertia = pack_chain(plant.figures), np.empty((dof + 1, 3, 4)), np.eye(dof)
     link_frames(chain, plant.position, frames)
     mass_matrix(chain, pack_bodies(plant.figures), frames, inertia)
     return inertia.diagonal()

@@ -10,7 +10,7 @@ import numpy as np
 
 from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
-from so106_core.robot import GRIPPER
+from so106_core.robot import GRIPPER, TWIST_SIZE
 from so106_ik import Kinematics, pose_from_vector
 from so106_lab.stack import STEP_S, Stack
 
@@ -21,6 +21,7 @@ class Player:
     """Positions and poses go as one chunk. The rest, and the gripper, go a step at a time.
 
     Attributes:
+        width: How many of an action's values are the arm's. The gripper's opening may follow.
         asked: For each absolute action that came due, its time and the tool's point.
         ages_s: For each action played, how long ago its observation was true.
     """
@@ -31,8 +32,8 @@ class Player:
         self._stack, self._kinematics = stack, kinematics
         self._interface, self._step_s = interface, 1 / rate_hz
         self._queue: deque[tuple[float, Array]] = deque()  # When each step begins, and its action.
-        self._seen_s = 0.0
-        self._opening_m = np.nan
+        self._seen_s, self._opening_m = 0.0, np.nan
+        self.width = TWIST_SIZE if interface in ("impedance", "tool_delta") else stack.figures.dof
         self.asked: list[tuple[float, ...]] = []
         self.ages_s: list[float] = []
         self.refusals, self.last_refusal = 0, ""
@@ -46,7 +47,7 @@ class Player:
             ahead = start_s + ends_s > self._stack.now_s + self._step_s / 2
             if not ahead.any():
                 raise Refusal("every action had expired when the chunk came: return more steps")
-            self._send_whole(rows[:, :6], ends_s, start_s)
+            self._send_whole(rows[:, : self.width], ends_s, start_s)
             begins_s = start_s + ends_s[ahead] - self._step_s
             self._queue = deque(zip(begins_s.tolist(), rows[ahead], strict=True))
             self._seen_s = seen_s
@@ -59,18 +60,18 @@ class Player:
         begin_s, row = self._queue.popleft()
         self.ages_s.append(stack.now_s - self._seen_s)
         with self._counting():
-            self._send_step(row[:6], begin_s + self._step_s)
-        if len(row) > 6 and row[6] != self._opening_m:
+            self._send_step(row[: self.width], begin_s + self._step_s)
+        if len(row) > self.width and row[-1] != self._opening_m:
             with self._counting():
-                stack.send_joints({GRIPPER: row[6]})
-                self._opening_m = row[6]
+                stack.send_joints({GRIPPER: row[-1]})
+                self._opening_m = row[-1]
 
     def target(self) -> Array:
         """Where IK is taking the tool point, if it takes deltas; else where it is commanded."""
         values = self._stack.ik.status().values if self._interface == "tool_delta" else {}
         if "target_x_m" in values:
             return floats([float(values[f"target_{axis}_m"]) for axis in "xyz"])
-        return self._kinematics.fk(self._stack.view().position[:6])[:3, 3]
+        return self._kinematics.fk(self._stack.view().position[: self._stack.figures.dof])[:3, 3]
 
     def _send_whole(self, rows: Array, ends_s: Array, start_s: float) -> None:
         stack = self._stack

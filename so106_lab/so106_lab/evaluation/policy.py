@@ -93,18 +93,18 @@ def reset(policy: Policy) -> None:
         getattr(policy, "reset", lambda: None)()
 
 
-def ask(policy: Policy, observation: Observation) -> Array:
-    """Return the policy's actions, a row each."""
+def ask(policy: Policy, observation: Observation, width: int) -> Array:
+    """Return the policy's actions: rows of `width` values, and perhaps the gripper's opening."""
     with _users_code("the policy failed"):
         answer = policy(observation)
     try:
         rows = np.atleast_2d(floats(answer))
     except (TypeError, ValueError, RuntimeError):
         rows = np.empty(0)
-    if rows.ndim != 2 or rows.shape[1] not in (6, 7) or not 1 <= len(rows) <= MAX_POINTS:
+    if rows.ndim != 2 or rows.shape[1] - width not in (0, 1) or not 1 <= len(rows) <= MAX_POINTS:
         what = f"shape {np.shape(answer)}" if rows.size > 1 else f"a {type(answer).__name__}"
         raise So106Error(
-            f"the policy returned {what}: give 1 to {MAX_POINTS} rows of six numbers, "
-            "or of seven with the gripper's opening"
+            f"the policy returned {what}: give 1 to {MAX_POINTS} rows of {width} numbers, "
+            f"or of {width + 1} with the gripper's opening"
         )
     return rows

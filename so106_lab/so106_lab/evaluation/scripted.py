@@ -22,13 +22,13 @@ class Scripted:
     """Goes by the clock and by what it is told, and ignores force. The same for every condition."""
 
     def __init__(self, task: Task, kinematics: Kinematics, backend: BackendInfo) -> None:
-        self._task, self._kinematics = task, kinematics
+        self._task, self._kinematics, dof = task, kinematics, kinematics.figures.dof
         models = [joint.servo.model for joint in kinematics.figures.joints]
         self._gears = pack_friction(models)
         self._arm = pack_chain(kinematics.figures), pack_bodies(kinematics.figures)
         # A servo whose goal trails it by the loop's delay drags like a damper.
         trailing = floats(backend.stiffness) * (backend.delay_s + 1 / backend.rate_hz)
-        self._drag = (trailing + backend.damping)[:6] + [model.viscous for model in models]
+        self._drag = (trailing + backend.damping)[:dof] + [model.viscous for model in models]
 
     def __call__(self, seen: Observation) -> Array:
         times_s = seen.time_s + np.arange(seen.steps + 1) / seen.rate_hz
@@ -44,13 +44,14 @@ class Scripted:
             points = floats(poses)[:, :3, 3]
             drift = points[0] - seen.target
             return floats(np.pad(np.diff(points, axis=0) + mend * drift, ((0, 0), (0, 3))))
-        joints = floats([self._kinematics.solve(pose, seen.position[:6]).q for pose in poses])
+        q = seen.position[: self._kinematics.figures.dof]
+        joints = floats([self._kinematics.solve(pose, q).q for pose in poses])
         if seen.interface == "joint_position":
             return joints[1:]
-        drift = joints[0] - seen.reference[:6]
+        drift = joints[0] - seen.reference[: len(q)]
         speeds = floats((np.diff(joints, axis=0) + mend * drift) * seen.rate_hz)
         if seen.interface == "joint_velocity":
             return speeds
-        loads = joint_torques(*self._arm, seen.position[:6])
+        loads = joint_torques(*self._arm, q)
         friction = floats([[*map(dry_friction, self._gears, loads, row)] for row in speeds])
         return floats(self._drag * speeds + friction * np.tanh(speeds / 0.01))

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = f"faults and other orders:\n{console.HELP}\nTyped only: unplug, plug, help."
     add = parser.add_argument
-    add("--tool", default="gripper", choices=tool_names(), help="with none, there are six servos")
+    add("--tool", default="gripper", choices=tool_names(), help="none has no gripper servo")
     add("--scene", default="", metavar="F", help="obstacles, and the pose that the arm starts in")
     models = ", ".join(load_figures().servo_models)
     add("--servos", metavar="MODEL,...", help=f"one for all joints, or one for each: {models}")

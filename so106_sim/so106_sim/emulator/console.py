@@ -122,7 +122,7 @@ def _on_servos(emulator: Emulator, order: str, words: Sequence[str]) -> bool:
 
 def _on_arm(emulator: Emulator, order: str, words: Sequence[str]) -> bool:
     plant, figures = emulator.plant, emulator.plant.figures
-    if order == "hold" and len(words) in (6, len(figures.names)):
+    if order == "hold" and len(words) in (figures.dof, len(figures.names)):
         given = zip(words, figures.lower, figures.upper, strict=False)
         emulator.hold([math.nan if row[0] == "nan" else _number(*row) for row in given])
     elif order == "release" and not words:

@@ -20,7 +20,7 @@ from so106_description.figures import load_figures
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("joint", choices=load_figures().names, help="the joint that it will drive")
-    parser.add_argument("--id", type=int, help="another id than the joint's usual one, 1 to 7")
+    parser.add_argument("--id", type=int, help="another id than the joint's usual one")
     add_port(parser)
 
 
