@@ -17,7 +17,7 @@ from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.limits import ARM_RATES, LOWER, UPPER, VELOCITY, pack_limits
 from so106_control.reference.motion import OVERSHOOT_RAD, ConstantVelocity, PointToPoint
-from so106_control.settings import Settings
+from so106_control.settings import ControllerSettings
 from so106_control.watchdogs import ComplianceWatchdog, TrackingWatchdog
 from so106_control.wrench import WrenchEstimator
 from so106_core.arrays import Array
@@ -44,7 +44,7 @@ class ArmControl:
     """Runs one regime: `position`, `impedance`, `freedrive` or `effort`.
 
     In the last two the reference follows the arm. When the arm must turn stiff away from its
-    reference, the law holds it at once where it is, the *anchor*, while the reference travels
+    reference, the law holds it at once where it is (`_hold`), while the reference travels
     there inside its limits. Commands wait until it has arrived.
     """
 
@@ -53,8 +53,8 @@ class ArmControl:
         self._joints = slice(dof)  # The arm's part of a reading, which may end with the gripper.
         self.guard = CollisionGuard(figures)
         limits = pack_limits(figures.lower[:dof], figures.upper[:dof], ARM_RATES, 1.0)
-        self.track = ReferenceGenerator(limits, dt_s)
-        self.channel = Channel(self.track, OVERSHOOT_RAD)
+        self.generator = ReferenceGenerator(limits, dt_s)
+        self.channel = Channel(self.generator, OVERSHOOT_RAD)
         self.law = Law(figures, dt_s)
         self.impedance = Impedance(self.law)
         self.estimator = WrenchEstimator(self.law)
@@ -62,7 +62,7 @@ class ArmControl:
         self._compliance = ComplianceWatchdog(self.guard, self._names)
         self.regime = "position"
         self.effort_ends_s = math.inf
-        self._anchor: Array | None = None
+        self._hold: Array | None = None
         self._deferred: deque[tuple[float, Command]] = deque(maxlen=32)
         self._lag_s = self._early_s = self._slow_age_s = 0.0
         self._state = ServoState(0.0, 0, np.zeros(dof), np.zeros(dof), np.zeros(dof))
@@ -73,9 +73,9 @@ class ArmControl:
 
     @property
     def follows_reference(self) -> bool:
-        return self.regime in ("position", "impedance") and self._anchor is None
+        return self.regime in ("position", "impedance") and self._hold is None
 
-    def configure(self, figures: Figures, info: BackendInfo, settings: Settings) -> None:
+    def configure(self, figures: Figures, info: BackendInfo, settings: ControllerSettings) -> None:
         self.law.configure(figures, info, settings)
         self._early_s = info.delay_s - 0.7 / info.rate_hz  # A reading names the last cycle's goal.
         self._lag_s = info.delay_s + 1.3 / info.rate_hz  # A reading acts in the next bus cycle.
@@ -83,29 +83,30 @@ class ArmControl:
         limits = pack_limits(info.lower[self._joints], info.upper[self._joints], ARM_RATES, 1.0)
         top_speeds = info.max_velocity[self._joints] or np.inf
         limits[VELOCITY] = scale * np.minimum(limits[VELOCITY], top_speeds)
-        self.track.set_limits(limits)
+        self.generator.set_limits(limits)
 
     def restart(self, state: ServoState, now_s: float) -> None:
         """Hold the measured pose, with no integral and no memory of any command."""
         self._state = state
         self._set_regime("position")
         self.halt()
-        self._set_anchor(None)
-        self.track.restart(state.position[self._joints], now_s)
+        self._set_hold(None)
+        self.generator.restart(state.position[self._joints], now_s)
         self.law.reset()
         self.estimator.reset(state)
 
     def rejoin(self, state: ServoState, now_s: float) -> None:
         """Go on from rest after the back end has held the arm for a moment."""
-        position, here = self.track.state[0], state.position[self._joints]
-        moved = not self.track.at_rest or np.abs(position - here).max() > _NEAR_RAD
-        self.track.resume_from(here if moved and self.regime != "impedance" else position, now_s)
+        position, here = self.generator.state[0], state.position[self._joints]
+        moved = not self.generator.at_rest or np.abs(position - here).max() > _NEAR_RAD
+        start = here if moved and self.regime != "impedance" else position
+        self.generator.resume_from(start, now_s)
 
     def halt(self) -> None:
         """Brake the reference, and forget what was asked for."""
         self._deferred.clear()
         self.impedance.release()
-        if self._anchor is None:
+        if self._hold is None:
             self.channel.halt()
 
     def when_ready(self, command: Command, now_s: float, lasts_s: float = math.inf) -> None:
@@ -119,7 +120,7 @@ class ArmControl:
         self._run_or_defer(leave_effort_first, now_s, lasts_s)
 
     def _run_or_defer(self, command: Command, now_s: float, lasts_s: float) -> None:
-        if self._anchor is None:
+        if self._hold is None:
             command(now_s)
         else:
             self._deferred.append((now_s + lasts_s, command))
@@ -142,42 +143,42 @@ class ArmControl:
             return
         blends = "effort" not in (regime, self.regime)  # Fading an effort would delay the hold.
         if regime in ("freedrive", "effort"):
-            self._set_anchor(None)
+            self._set_hold(None)
             self.halt()
         elif self.regime == "effort":
             self.hold_here()
         elif self.regime == "freedrive" or (self.regime == "impedance" and self._strained()):
-            self._drop_anchor()
+            self._hold_in_place()
         if blends:
             self.law.blend()
         self._set_regime(regime)
 
     def hold_here(self) -> None:
         """Turn stiff where the arm is, at once."""
-        self._drop_anchor()
+        self._hold_in_place()
         self._set_regime("position")
         self.law.reset()
 
     def _strained(self) -> bool:
         """Whether position control toward the present reference would jerk, or press."""
-        guard, state = self.guard, self.track.state
+        guard, state = self.guard, self.generator.state
         guard.world = True
         inside = guard.clearance.distances(state[0], guard.opening_m, 0.01)[0] < 0.0
         far = np.abs(self.law.table["error"]).max() > _NEAR_RAD
-        return bool(inside or far or guard.conflict(state, state[None], self.track.limits))
+        return bool(inside or far or guard.conflict(state, state[None], self.generator.limits))
 
-    def _drop_anchor(self) -> None:
-        track, measured = self.track, self._state.position[self._joints]
-        here = measured.clip(track.limits[LOWER], track.limits[UPPER])
-        self._set_anchor(np.vstack([here, np.zeros((2, len(here)))]))
+    def _hold_in_place(self) -> None:
+        generator, measured = self.generator, self._state.position[self._joints]
+        here = measured.clip(generator.limits[LOWER], generator.limits[UPPER])
+        self._set_hold(np.vstack([here, np.zeros((2, len(here)))]))
         self._deferred.clear()
         self.channel.halt()
-        track.start(PointToPoint(track.time_s, track.state, track.limits, here))
+        generator.start(PointToPoint(generator.time_s, generator.state, generator.limits, here))
         self.law.table["error"], self.law.table["error_rate"] = here - measured, 0.0
 
-    def _set_anchor(self, anchor: Array | None) -> None:
-        self._anchor = anchor
-        self.track.guard = self.guard if self._guarded and anchor is None else None
+    def _set_hold(self, hold: Array | None) -> None:
+        self._hold = hold
+        self.generator.guard = self.guard if self._guarded and hold is None else None
 
     def _set_regime(self, regime: str) -> None:
         self.regime, table = regime, self.law.table
@@ -189,13 +190,13 @@ class ArmControl:
         self._tracking.reset()
         self._compliance.reset()
         if regime == "impedance":
-            self.impedance.observe(self._state.position, self.track.state, 0.0, self._lag_s)
+            self.impedance.observe(self._state.position, self.generator.state, 0.0, self._lag_s)
 
     def advance(self, now_s: float) -> None:
         if now_s > self.effort_ends_s:
             self.switch("position")
-        if self._anchor is not None and self.track.at_rest:
-            self._set_anchor(None)
+        if self._hold is not None and self.generator.at_rest:
+            self._set_hold(None)
             waiting = list(self._deferred)
             self._deferred.clear()
             for expires_s, command in waiting:
@@ -205,14 +206,14 @@ class ArmControl:
 
     def observe(self, state: ServoState, age_s: float, dt_s: float) -> Trouble | None:
         """Take a reading. If it shows trouble, the caller must stop the arm."""
-        self._state, track = state, self.track
-        reference = track.state if self._anchor is None else self._anchor
+        self._state, generator = state, self.generator
+        reference = generator.state if self._hold is None else self._hold
         self.law.observe(reference, age_s, state, dt_s)
         free = self.regime in ("freedrive", "effort")
         if self.regime == "impedance":
             self.impedance.observe(state.position, reference, dt_s, self._lag_s)
             if self.impedance.capped:
-                track.acted["force"] = track.time_s
+                generator.acted["force"] = generator.time_s
         if self._guarded and (found := self._tracking.check(self.law.table, reference, dt_s)):
             name = self._names[found[0]]
             if not found[1]:
@@ -232,17 +233,17 @@ class ArmControl:
             return None
         drift = state.velocity if free else -self.law.table["error_rate"]
         reading = state.position, state.velocity, drift
-        trip = self._compliance.check(*reading, track.limits, self._lag_s, free=free)
+        trip = self._compliance.check(*reading, generator.limits, self._lag_s, free=free)
         return trip and Trouble(*trip, is_fault=False)
 
     def _follow_arm(self, state: ServoState) -> None:
         stiff = self.law.table["stiff"] > 0.0
-        position = np.where(stiff, self.track.hold_position(), state.position[self._joints])
+        position = np.where(stiff, self.generator.hold_position(), state.position[self._joints])
         velocity = np.where(stiff, 0.0, state.velocity[self._joints])
-        self.track.start(ConstantVelocity(state.time_s, position, velocity))
+        self.generator.start(ConstantVelocity(state.time_s, position, velocity))
 
     def command(self, out: Array) -> None:
         """Fill the arm's columns of `out` with position, velocity and effort."""
-        track = self.track
-        if self.law.command(track.state if self._anchor is None else self._anchor, out):
-            track.acted["torque"] = track.time_s
+        generator = self.generator
+        if self.law.command(generator.state if self._hold is None else self._hold, out):
+            generator.acted["torque"] = generator.time_s

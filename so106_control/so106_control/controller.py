@@ -16,11 +16,11 @@ from so106_control.commands import (
     check_target,
     knots_of,
 )
-from so106_control.drive import Drive
 from so106_control.gripper import GripperControl
 from so106_control.outcomes import Outcomes
 from so106_control.reports import ChunkProgress, Reports
-from so106_control.settings import Settings
+from so106_control.settings import ControllerSettings
+from so106_control.supervisor import Supervisor
 from so106_core.arrays import Array
 from so106_core.chain import forward
 from so106_core.errors import Refusal
@@ -53,52 +53,52 @@ class Controller:
     def __init__(
         self, figures: Figures, dt_s: float = 1 / RATE_HZ, *, guarded: bool = True
     ) -> None:
-        self._drive = Drive(figures, dt_s, guarded)
-        self._arm, self.admission = self._drive.arm, self._drive.ownership
+        self._supervisor = Supervisor(figures, dt_s, guarded)
+        self._arm, self.admission = self._supervisor.arm, self._supervisor.ownership
         self._chunks = 0
-        self.report = Reports(self._drive)
-        self._outcomes = Outcomes(self._drive, self.report)
+        self.report = Reports(self._supervisor)
+        self._outcomes = Outcomes(self._supervisor, self.report)
 
     @property
-    def settings(self) -> Settings:
-        return self._drive.settings
+    def settings(self) -> ControllerSettings:
+        return self._supervisor.settings
 
     def set_backend(self, info: BackendInfo, now_s: float) -> None:
-        self._drive.set_backend(info, now_s)
+        self._supervisor.set_backend(info, now_s)
 
     def offer_state(self, state: ServoState, now_s: float) -> None:
-        self._drive.offer_state(state, now_s)
+        self._supervisor.offer_state(state, now_s)
 
     def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
         self._arm.guard.set_obstacles(obstacles)
 
     def tick(self, now_s: float) -> ServoCommand | None:
         """Return the command to send, or None to leave the arm to the back end's hold."""
-        command = self._drive.tick(now_s)
+        command = self._supervisor.tick(now_s)
         if command is not None:
             self._outcomes.look(now_s)
         return command
 
     def configure(self, now_s: float, **changes: Any) -> None:
-        """Change any of `Settings`' fields."""
+        """Change any of `ControllerSettings`' fields."""
         settings = self.settings.changed(**changes)
-        if changes.get("mode", "position") != "position" and self._drive.info is not None:
-            self._check_trust(self._drive.info, f"{settings.mode} mode")
-        self._drive.configure(settings, now_s)
+        if changes.get("mode", "position") != "position" and self._supervisor.info is not None:
+            self._check_trust(self._supervisor.info, f"{settings.mode} mode")
+        self._supervisor.configure(settings, now_s)
 
     def stop(self, now_s: float, cause: str = "") -> None:
         """Brake, keep the grip, and refuse all motion until `resume`."""
-        self._drive.stop(now_s, "stopped", cause)
+        self._supervisor.stop(now_s, "stopped", cause)
 
     def resume(self, now_s: float, ticket: Ticket | None = None) -> None:
         """Accept commands again, unless a stop has come since this was sent. Nothing moves."""
-        self._drive.resume(now_s, ticket.sent_s if ticket else math.inf)
+        self._supervisor.resume(now_s, ticket.sent_s if ticket else math.inf)
 
     def grab(self, grabbed: bool, now_s: float) -> None:
         """Take teleoperation's heartbeat. A grab stops what another owner was doing."""
         self.admission.grab(grabbed, now_s)
-        if grabbed and self.admission.owner is not Owner.TELEOP and not self._drive.latch:
-            self._arm.switch(self._drive.mode)
+        if grabbed and self.admission.owner is not Owner.TELEOP and not self._supervisor.latch:
+            self._arm.switch(self._supervisor.mode)
             self._arm.halt()
             self._claim(Owner.TELEOP, Ticket("grab", now_s), None, now_s)
 
@@ -113,7 +113,7 @@ class Controller:
         if split.columns:
             if kind == "effort":
                 self._check_trust(info, "an effort command")
-                if self._drive.mode != "position":
+                if self._supervisor.mode != "position":
                     raise Refusal("effort commands need position mode: `so106 set mode position`")
             goal = (split.columns, values[split.picks]) if kind == "position" else None
             self._claim(Owner.DIRECT, ticket, goal, now_s)
@@ -155,7 +155,7 @@ class Controller:
         """Take a chunk from `joint_trajectory`."""
         ticket = chunk.ticket or self.admission.issue("joint_trajectory", now_s)
         split = check_chunk(chunk, self._check_running(now_s), now_s)
-        check_resumed(chunk.stamp_s, self._drive.resumed_s)
+        check_resumed(chunk.stamp_s, self._supervisor.resumed_s)
         check_not_expired(chunk, now_s)
         self._start(chunk, ticket, split, now_s)
         self._chunks += 1
@@ -170,9 +170,9 @@ class Controller:
         """
         ticket, admission = chunk.ticket, self.admission
         assert ticket is not None
-        self._drive.notice(now_s)
+        self._supervisor.notice(now_s)
         expired = chunk.stamp_s + chunk.times_s[-1] < now_s
-        if expired or self._drive.latch or not admission.admits(ticket.sent_s):
+        if expired or self._supervisor.latch or not admission.admits(ticket.sent_s):
             return None
         try:
             with admission.results.refusing(route_id(chunk.source, ticket)):
@@ -211,7 +211,7 @@ class Controller:
         ticket = ticket or self.admission.issue("residual_joint", target.stamp_s)
         info = self._check_running(now_s)
         split = check_residual(target, info, now_s)
-        self._drive.extras.check(ticket.sent_s)
+        self._supervisor.extras.check(ticket.sent_s)
         if not info.calibrated:
             raise Refusal(NEEDS_CALIBRATION)
         self._check_arm_is_free(Owner.DIRECT, now_s)
@@ -232,11 +232,11 @@ class Controller:
         ticket = ticket or self.admission.issue("target_wrench", stamp_s)
         self._check_running(now_s)
         check_stamp(stamp_s, now_s, streamed=True)
-        self._drive.extras.check(ticket.sent_s)
-        if self._drive.mode != "impedance":
+        self._supervisor.extras.check(ticket.sent_s)
+        if self._supervisor.mode != "impedance":
             raise Refusal("a wrench needs impedance mode: run `so106 set mode impedance`")
         if frame == TOOL_FRAME and wrench.shape == (TWIST_SIZE,):
-            rotation = forward(self._arm.law.chain, self._arm.track.state[0])[0][:3, :3]
+            rotation = forward(self._arm.law.chain, self._arm.generator.state[0])[0][:3, :3]
             wrench = (wrench.reshape(2, 3) @ rotation.T).ravel()
         elif frame not in ("", BASE_FRAME, TOOL_FRAME):
             raise Refusal(f"unknown frame {frame[:40]!r}: use {BASE_FRAME} or {TOOL_FRAME}")
@@ -248,15 +248,15 @@ class Controller:
         self._arm.impedance.set_stiffness(stiffness)
 
     def _check_running(self, now_s: float) -> BackendInfo:
-        drive = self._drive
-        drive.notice(now_s)
-        if drive.info is not None:
+        supervisor = self._supervisor
+        supervisor.notice(now_s)
+        if supervisor.info is not None:
             check_running(self.report.state, self.report.fault)
-        if drive.info is None or not drive.listening:
+        if supervisor.info is None or not supervisor.listening:
             raise Refusal(
                 "no servo state has arrived yet: is the sim or the hardware node running?"
             )
-        return drive.info
+        return supervisor.info
 
     def _admit(
         self, source: Owner, ticket: Ticket, split: Split, now_s: float
@@ -265,12 +265,12 @@ class Controller:
 
         A newer command to the gripper alone takes only the gripper's part from an older one.
         """
-        jaws = self._drive.jaws
+        jaws = self._supervisor.jaws
         if split.columns:
             self._check_arm_is_free(source, now_s)
         (self.admission if split.columns else jaws).check(ticket.sent_s)
         named = split.gripper is not None and jaws.admits(ticket.sent_s)
-        return self._drive.gripper if named else None
+        return self._supervisor.gripper if named else None
 
     def _claim(
         self, source: Owner, ticket: Ticket, goal: tuple[list[int], Array] | None, now_s: float
@@ -281,11 +281,11 @@ class Controller:
     def _claim_jaws(
         self, gripper: GripperControl, ticket: Ticket, alone: bool, now_s: float
     ) -> None:
-        self._drive.jaws.accept(ticket, reported=alone)
+        self._supervisor.jaws.accept(ticket, reported=alone)
         gripper.commanded_s = now_s
 
     def _check_arm_is_free(self, source: Owner, now_s: float) -> None:
-        check_free(source, self._drive.mode, self.admission.grabbed(now_s))
+        check_free(source, self._supervisor.mode, self.admission.grabbed(now_s))
         if self.admission.parked_for_heat and source is not Owner.PLANNER:
             hot = ", ".join(self.report.backend.hot)
             raise Refusal(f"{hot} is too hot, so the planner keeps the arm: let it cool")

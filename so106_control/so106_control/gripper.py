@@ -22,10 +22,10 @@ class GripperControl:
 
     def __init__(self, figures: Figures, dt_s: float) -> None:
         limits = pack_limits(figures.lower[-1:], figures.upper[-1:], GRIPPER_RATES, 1.0)
-        self.track = ReferenceGenerator(limits, dt_s)
-        self.channel = Channel(self.track, overshoot=0.001)
+        self.generator = ReferenceGenerator(limits, dt_s)
+        self.channel = Channel(self.generator, overshoot=0.001)
         self._take_servo(figures)
-        self._window = self.track.window = np.zeros((2, 1))
+        self._window = self.generator.window = np.zeros((2, 1))
         self._k = self._b = self._delay_s = self.commanded_s = 0.0
         self._max_force_n = self._force_n = DEFAULT_FORCE_N
         self._error = self._error_rate = self._stalled_s = self.force_n = 0.0
@@ -48,7 +48,7 @@ class GripperControl:
         self._take_servo(figures)
         self._k, self._b, self._delay_s = info.stiffness[-1], info.damping[-1], info.delay_s
         self._max_force_n = min(MAX_FORCE_N, info.max_effort[-1])
-        self.track.set_limits(pack_limits(info.lower[-1:], info.upper[-1:], GRIPPER_RATES, 1.0))
+        self.generator.set_limits(pack_limits(info.lower[-1:], info.upper[-1:], GRIPPER_RATES, 1.0))
 
     def set_force(self, force_n: float) -> None:
         """Cap the squeeze; 0 means the default."""
@@ -61,12 +61,12 @@ class GripperControl:
         if squeeze_n > 1.3 * self._friction:
             opening_m = max(opening_m - squeeze_n / self._kp, 0.0)
         self.channel.halt()
-        self.track.restart(np.array([opening_m]), now_s)
+        self.generator.restart(np.array([opening_m]), now_s)
         self._error = self._error_rate = self._stalled_s = 0.0
 
     def observe(self, state: ServoState, age_s: float, dt_s: float) -> None:
         opening, speed = state.position.item(-1), state.velocity.item(-1)
-        (p,), (v,), (a,) = self.track.state.tolist()
+        (p,), (v,), (a,) = self.generator.state.tolist()
         self._error = p - age_s * (v - a * age_s / 2) - opening
         self._error_rate = v - a * age_s - speed
         self._window[0, 0], self._window[1, 0] = opening - _LEAD_M, opening + _LEAD_M
@@ -75,7 +75,7 @@ class GripperControl:
 
     def command(self, out: Array) -> None:
         """Fill the last column of `out` with position, velocity and effort."""
-        (p,), (v,), (a,) = self.track.state.tolist()
+        (p,), (v,), (a,) = self.generator.state.tolist()
         reach = self._force_n / self._kp
         pull, rate = self._error, self._error_rate
         if abs(pull) > reach:  # Held back: the reference's motion must add nothing to the squeeze.

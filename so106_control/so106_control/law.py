@@ -23,7 +23,7 @@ from so106_control.adaptation import (
     correction,
     learn,
 )
-from so106_control.settings import Settings
+from so106_control.settings import ControllerSettings
 from so106_core.arrays import Array, Table
 from so106_core.chain import link_frames, pack_chain
 from so106_core.compiled import LEAF, kernel
@@ -171,7 +171,7 @@ class Law:
         self._handover = False
         self._delay_s = self._model = self._gravity = 0.0
 
-    def configure(self, figures: Figures, info: BackendInfo, settings: Settings) -> None:
+    def configure(self, figures: Figures, info: BackendInfo, settings: ControllerSettings) -> None:
         """`figures` has the servos that the back end has."""
         servos = [joint.servo for joint in figures.joints]
         self.bodies, self.gears = pack_bodies(figures), pack_friction([s.model for s in servos])

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from so106_control.drive import Drive
 from so106_control.reports import Reports
+from so106_control.supervisor import Supervisor
 from so106_core.arrays import Array
 from so106_core.interface.tickets import GRASPED, JAWS_STUCK
 
@@ -24,8 +24,8 @@ class Outcomes:
             says so.
     """
 
-    def __init__(self, drive: Drive, report: Reports) -> None:
-        self._drive, self._report = drive, report
+    def __init__(self, supervisor: Supervisor, report: Reports) -> None:
+        self._supervisor, self._report = supervisor, report
         self.arm_goal: tuple[list[int], Array] | None = None
         self._opening_m: float | None = None
         self._still_m = self._still_since_s = self._due_s = math.inf
@@ -35,29 +35,29 @@ class Outcomes:
         self._opening_m, self._due_s, self._still_m = opening_m, due_s, math.inf
 
     def look(self, now_s: float) -> None:
-        drive = self._drive
-        if drive.ownership.running and not drive.arm.busy:
+        supervisor = self._supervisor
+        if supervisor.ownership.running and not supervisor.arm.busy:
             miss = self._miss()
-            drive.ownership.end("failed" if miss else "done", miss)
-        if drive.jaws.running and drive.gripper:
+            supervisor.ownership.end("failed" if miss else "done", miss)
+        if supervisor.jaws.running and supervisor.gripper:
             if self._opening_m is not None:
-                self._look_at_jaws(self._opening_m, drive.gripper.state, now_s)
-            elif now_s > self._due_s and drive.gripper.state != "moving":
-                drive.jaws.end("done")
+                self._look_at_jaws(self._opening_m, supervisor.gripper.state, now_s)
+            elif now_s > self._due_s and supervisor.gripper.state != "moving":
+                supervisor.jaws.end("done")
 
     def _miss(self) -> str:
         if self.arm_goal is None:
             return ""
-        (columns, goal), track = self.arm_goal, self._drive.arm.track
-        gaps = np.abs(track.state[0, columns] - goal.clip(*track.limits[:2, columns]))
+        (columns, goal), generator = self.arm_goal, self._supervisor.arm.generator
+        gaps = np.abs(generator.state[0, columns] - goal.clip(*generator.limits[:2, columns]))
         if gaps.max() <= _MISS_RAD:
             return ""
-        name, guard = self._drive.figures.names[columns[gaps.argmax()]], self._report.guard
+        name, guard = self._supervisor.figures.names[columns[gaps.argmax()]], self._report.guard
         cause = f", held back by a guard ({guard})" if guard else ""
         return f"{name} ended {gaps.max():.2f} rad from its target{cause}"
 
     def _look_at_jaws(self, goal_m: float, state: str, now_s: float) -> None:
-        jaws, opening_m = self._drive.jaws, self._report.measured.position.item(-1)
+        jaws, opening_m = self._supervisor.jaws, self._report.measured.position.item(-1)
         if abs(opening_m - self._still_m) > _STILL_M:
             self._still_m, self._still_since_s = opening_m, now_s
         still_s = now_s - self._still_since_s

@@ -18,7 +18,7 @@ GAIN_RANGES = {"kp": (0.1, 200.0), "kd": (0.0, 10.0), "ki": (0.0, 2000.0)}
 
 
 @dataclass(frozen=True)
-class Settings:
+class ControllerSettings:
     """Gains are for the arm joints, and count the actuator's own spring and damper in."""
 
     kp: tuple[float, ...]  # N·m/rad
@@ -29,23 +29,23 @@ class Settings:
     gravity_compensation: bool = True
 
     @staticmethod
-    def defaults(figures: Figures) -> Settings:
+    def defaults(figures: Figures) -> ControllerSettings:
         """Gains equal to the servos' own, so that no stiffness has to cross the slow bus."""
         servos = [joint.servo for joint in figures.joints]
         ki = np.round([joint.integral_rate * joint.servo.stiffness for joint in figures.joints])
-        return Settings(
+        return ControllerSettings(
             kp=tuple(round(servo.stiffness, 6) for servo in servos),
             kd=tuple(servo.model.back_emf for servo in servos),
             ki=tuple(ki.tolist()),
         )
 
-    def following(self, before: Figures, after: Figures) -> Settings:
+    def following(self, before: Figures, after: Figures) -> ControllerSettings:
         """Return these settings for other servos: each gain left at its default follows them."""
-        old, new = Settings.defaults(before), Settings.defaults(after)
+        old, new = ControllerSettings.defaults(before), ControllerSettings.defaults(after)
         untouched = [name for name in GAIN_RANGES if getattr(self, name) == getattr(old, name)]
         return replace(self, **{name: getattr(new, name) for name in untouched})
 
-    def changed(self, **changes: Any) -> Settings:
+    def changed(self, **changes: Any) -> ControllerSettings:
         """Return the changed settings, or raise `Refusal`. A gain is one value, or one a joint."""
         known = [field.name for field in fields(self)]
         for name, value in changes.items():

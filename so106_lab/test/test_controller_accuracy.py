@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from so106_control.settings import Settings
+from so106_control.settings import ControllerSettings
 from so106_core.scene import Scene
 from so106_description.figures import load_figures
 from so106_lab.accuracy import GoalAsIs, measure_accuracy
@@ -50,7 +50,7 @@ def test_the_controller_takes_its_servos_from_the_back_end():
     weak = FIGURES.servo_models["sts3215_7v4"].at_volts(5.0)
     other = FIGURES.with_servo_models([FIGURES.servo_models["sts3215"]] * 5 + [weak] * 2)
     loop = Loop(FIGURES, backend := SimBackend(other))
-    assert loop.controller.settings == Settings.defaults(other)
+    assert loop.controller.settings == ControllerSettings.defaults(other)
     assert loop.view().schema.max_velocity[4:6] == pytest.approx([2.0, 5.45 * 5 / 7.4 / 2])
     loop.send_joints(HOME)
     loop.run(3.0)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from so106_control.impedance import DEFAULT_STIFFNESS, MAX_STIFFNESS
-from so106_control.settings import GAIN_RANGES, Settings
+from so106_control.settings import GAIN_RANGES, ControllerSettings
 from so106_core.errors import Refusal
 from so106_core.values import numbers_or_nan, read_count, read_number, unknown
 from so106_description.figures import load_figures
@@ -129,7 +129,7 @@ def _read_per_joint(name: str, value: Any) -> Any:
         raise Refusal(f"{name} is {value!r:.40}: give a number, or a list with one for each joint")
     read: Any = tuple(numbers.tolist()) if numbers.ndim else float(numbers)
     if name in GAIN_RANGES:
-        Settings.defaults(load_figures()).changed(**{name: read})
+        ControllerSettings.defaults(load_figures()).changed(**{name: read})
     else:
         PlantSettings(**{name.removeprefix(PLANT): read}).apply(load_figures())
     return read

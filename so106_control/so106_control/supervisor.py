@@ -9,7 +9,7 @@ import numpy as np
 from so106_control.arm import ArmControl, Trouble
 from so106_control.gripper import GripperControl
 from so106_control.ownership import Ownership
-from so106_control.settings import Settings
+from so106_control.settings import ControllerSettings
 from so106_core.errors import Refusal, So106Error
 from so106_core.interface.backend import (
     HOLD_AFTER_S,
@@ -26,7 +26,7 @@ _LOST_AFTER_S = 0.5  # After a gap this long, no motion is taken up again.
 _DISCOVERY_S = 5.0  # A back end may take this much longer to hear the first command.
 
 
-class Drive:
+class Supervisor:
     """Turns readings into servo commands, and keeps the arm safe when either side falls silent.
 
     Attributes:
@@ -38,7 +38,7 @@ class Drive:
 
     def __init__(self, figures: Figures, dt_s: float, guarded: bool) -> None:
         self.figures, self.dt_s = figures, dt_s
-        self.settings = Settings.defaults(figures)
+        self.settings = ControllerSettings.defaults(figures)
         self.arm = ArmControl(figures, dt_s, guarded)
         self.gripper = GripperControl(figures, dt_s) if figures.jaws else None
         self.results = Results()
@@ -78,7 +78,7 @@ class Drive:
         before, self.figures = self.figures, with_servos_of(info, self.figures)
         self.configure(self.settings.following(before, self.figures), now_s)
 
-    def configure(self, settings: Settings, now_s: float) -> None:
+    def configure(self, settings: ControllerSettings, now_s: float) -> None:
         if (
             "freedrive" in (settings.mode, self.settings.mode)
             and settings.mode != self.settings.mode
@@ -202,7 +202,7 @@ class Drive:
         self._joined_s = now_s
         self.arm.rejoin(state, now_s)
         if self.gripper:
-            self.gripper.track.resume_from(self.gripper.track.state[0], now_s)
+            self.gripper.generator.resume_from(self.gripper.generator.state[0], now_s)
 
     def _wait_to_be_heard(self, state: ServoState, now_s: float) -> None:
         """Keep the reference with the held arm, which would lunge after it when commands return."""
@@ -213,7 +213,7 @@ class Drive:
 
     def _observe(self, state: ServoState, now_s: float) -> None:
         dt_s = min(max(state.time_s - self._observed_s, 0.0), HOLD_AFTER_S)
-        age_s = min(max(self.arm.track.time_s - state.time_s, 0.0), _STATE_TIMEOUT_S)
+        age_s = min(max(self.arm.generator.time_s - state.time_s, 0.0), _STATE_TIMEOUT_S)
         self._unread, self._observed_s = False, state.time_s
         if self.gripper:
             self.gripper.observe(state, age_s, dt_s)
@@ -223,7 +223,7 @@ class Drive:
 
     def _give_up(self, trouble: Trouble, now_s: float) -> None:
         self.arm.hold_here()
-        self.arm.track.acted[trouble.guard] = now_s
+        self.arm.generator.acted[trouble.guard] = now_s
         self.stop(now_s, "fault" if trouble.is_fault else "stopped", trouble.cause)
         # Our own feedback is what rings. After this tick's command, which carries only gravity,
         # the back end's hold takes over: it has no delay in its loop.
