@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from so106_bringup.faults import strike
+from support import RunningStack, strike
+
 from so106_bringup.nodes import BACKENDS, Options
 from so106_bringup.processes import end, spawn
-from so106_bringup.rig import Rig, private_namespace
+from so106_bringup.startup import private_namespace
 from so106_core.errors import So106Error
 
 SAMPLE = {"sim": ["planner"], "hardware": ["hardware", "controller"]}
@@ -38,7 +39,7 @@ def emulated_bus(folder: Path) -> Iterator[dict[str, str | bool]]:
 
 def run_cases(options: Options, nodes: list[str], logs: Path) -> bool:
     safe = True
-    with Rig(options, logs=logs) as rig:
+    with RunningStack(options, logs=logs) as rig:
         for node in nodes:
             for how in ("freeze", "kill"):
                 outcome = strike(rig, node, kill=how == "kill")

@@ -6,14 +6,14 @@ import time
 from pathlib import Path
 
 import numpy as np
+from support import RunningStack, flooding, stop_delay_s
 
-from so106_bringup.flood import flooding, stop_delay_s
 from so106_bringup.nodes import Options
-from so106_bringup.rig import Rig, private_namespace
+from so106_bringup.startup import private_namespace
 from so106_ros import clock, topics
 
 
-def loop(rig: Rig, seconds: float) -> dict[str, float]:
+def loop(rig: RunningStack, seconds: float) -> dict[str, float]:
     """The controller's own figures, averaged over that time."""
     start_s = clock.now()
     time.sleep(seconds + 1)
@@ -23,7 +23,9 @@ def loop(rig: Rig, seconds: float) -> dict[str, float]:
 
 
 def measure(realtime: bool, seconds: float, logs: Path) -> str:
-    with Rig(Options(namespace=private_namespace("bench"), realtime=realtime), logs=logs) as rig:
+    with RunningStack(
+        Options(namespace=private_namespace("bench"), realtime=realtime), logs=logs
+    ) as rig:
         rig.call(topics.HOME)
         quiet, start_s = loop(rig, seconds / 2), clock.now()
         with flooding(rig) as sent:

@@ -19,10 +19,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from support import RunningStack
 from visualization_msgs.msg import Marker, MarkerArray
 
 from so106_bringup.nodes import Options
-from so106_bringup.rig import Rig, private_namespace
+from so106_bringup.startup import private_namespace
 from so106_core.arrays import Array
 from so106_core.chain import forward, pack_chain
 from so106_core.interface.commands import Chunk
@@ -36,7 +37,7 @@ FIGURES = load_figures()
 NAMES, HOME, CHAIN = FIGURES.arm_names, FIGURES.poses["home"], pack_chain(FIGURES)
 PAN = np.eye(6)[0]
 PEERS = Path(__file__).with_name("loop_peers.py")
-Load = Callable[[Rig, float], None]
+Load = Callable[[RunningStack, float], None]
 
 
 def sway(times_s: Array) -> Array:
@@ -44,19 +45,19 @@ def sway(times_s: Array) -> Array:
     return HOME + 0.15 * np.sin(np.outer(times_s, [2.0, 1.3, 1.7, 1.1, 2.3, 1.9]))
 
 
-def stream_poses(rig: Rig, now_s: float) -> None:
+def stream_poses(rig: RunningStack, now_s: float) -> None:
     rig.publish(
         topics.TARGET_POSE, encode_pose(None, forward(CHAIN, sway(np.array([now_s]))[0])[0])
     )
 
 
-def send_chunks(rig: Rig, now_s: float) -> None:
+def send_chunks(rig: RunningStack, now_s: float) -> None:
     times_s = np.arange(50) / 30
     chunk = Chunk(now_s, NAMES, times_s, sway(now_s + times_s))
     rig.publish(topics.JOINT_TRAJECTORY, encode_chunk(chunk))
 
 
-def keep_planning(rig: Rig, _: float) -> None:
+def keep_planning(rig: RunningStack, _: float) -> None:
     """Send the arm from one side of the wall to the other and back."""
     if rig.status(topics.PLANNER_STATUS).state != "moving":
         side = -np.sign(rig.joints().position[0])
@@ -72,7 +73,7 @@ def peer_figures(peer: "subprocess.Popen[str]") -> list[float]:
     return list(json.loads(peer.communicate(timeout=60)[0]))
 
 
-def measure(rig: Rig, load: Load, seconds: int, realtime: bool) -> list[float]:
+def measure(rig: RunningStack, load: Load, seconds: int, realtime: bool) -> list[float]:
     """Rate [Hz], p99 and shortest period [ms] and cores of the controller; then the bare loop's."""
     process = psutil.Process(rig.pid("controller"))
     peer = start_peer("bare", seconds + 1, realtime)
@@ -99,13 +100,13 @@ def print_row(label: str, rows: list[list[float]]) -> None:
     )
 
 
-def go_home(rig: Rig) -> None:
+def go_home(rig: RunningStack) -> None:
     rig.publish(topics.TARGET_JOINT, encode_joints(None, NAMES, HOME))
     rig.wait(lambda: np.abs(rig.joints().position[:6] - HOME).max() < 0.01, "the arm to go home")
     rig.wait(lambda: rig.status().state == "holding", "the arm to rest")
 
 
-def latency_ms(rig: Rig, send: Callable[[float], None]) -> float:
+def latency_ms(rig: RunningStack, send: Callable[[float], None]) -> float:
     """The median time from publishing to the stamp of the first changed command position."""
     samples = []
     for trial in range(21):
@@ -119,7 +120,7 @@ def latency_ms(rig: Rig, send: Callable[[float], None]) -> float:
     return 1e3 * float(np.median(samples))
 
 
-def longest_stall_ms(rig: Rig) -> float:
+def longest_stall_ms(rig: RunningStack) -> float:
     """The median, over five 10,000-point chunks, of the longest gap between commands."""
     stalls, times_s = [], np.arange(10_000) / 30
     for _ in range(5):
@@ -135,7 +136,7 @@ def longest_stall_ms(rig: Rig) -> float:
     return 1e3 * float(np.median(stalls))
 
 
-def latencies(rig: Rig) -> list[str]:
+def latencies(rig: RunningStack) -> list[str]:
     def joint(offset: float) -> None:
         rig.publish(topics.TARGET_JOINT, encode_joints(None, NAMES, HOME + offset * PAN))
 
@@ -157,7 +158,7 @@ def main() -> None:
     args = parser.parse_args()
     os.environ.setdefault("ROS_DOMAIN_ID", "86")
 
-    def repeat(label: str, rig: Rig, load: Load, realtime: bool) -> None:
+    def repeat(label: str, rig: RunningStack, load: Load, realtime: bool) -> None:
         print_row(label, [measure(rig, load, args.seconds, realtime) for _ in range(args.runs)])
 
     print("| Loop | Hz | ÷ bare loop's | p99 period, ms | − bare loop's | Shortest, ms | Cores |")
@@ -165,7 +166,7 @@ def main() -> None:
     delays = {}
     for realtime in (True, False):
         options = Options(namespace=private_namespace("bench"), realtime=realtime, scene="wall")
-        with tempfile.TemporaryDirectory() as logs, Rig(options, logs=Path(logs)) as rig:
+        with tempfile.TemporaryDirectory() as logs, RunningStack(options, logs=Path(logs)) as rig:
             granted = rig.wait(lambda: rig.diagnostics("controller: loop")[1:], "diagnostics")
             priority = "real-time" if granted[-1].values["realtime"] else "normal priority"
             repeat(f"Planning, {priority}", rig, keep_planning, realtime)

@@ -22,10 +22,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+from support import RunningStack
 
 from so106_bringup.nodes import Options
 from so106_bringup.processes import end, interrupt_once, spawn
-from so106_bringup.rig import Rig
 from so106_core.arrays import Array, floats
 from so106_core.errors import So106Error
 from so106_description.figures import load_figures
@@ -110,7 +110,9 @@ def bad_link(far: str, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
 class Trial:
     """One run of the policy, watched from the arm's side."""
 
-    def __init__(self, rig: Rig, far: str | None, style: str, duration_s: float, log: Path) -> None:
+    def __init__(
+        self, rig: RunningStack, far: str | None, style: str, duration_s: float, log: Path
+    ) -> None:
         self._rig, self._log = rig, log
         with Arm() as arm:
             arm.send_chunk([HOME], times_s=[1.0]).wait()
@@ -185,7 +187,9 @@ def measure_all(far: str, duration_s: float) -> None:
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
         wire = running.enter_context(bad_link(far, folder))
-        rig = running.enter_context(Rig(Options(), only=("sim", "controller"), logs=folder))
+        rig = running.enter_context(
+            RunningStack(Options(), only=("sim", "controller"), logs=folder)
+        )
         for topic in (topics.TRUE_JOINT_STATES, topics.REFERENCE):
             rig.watch(topic)
         ping = ["ping", "-q", "-c", "300", "-i", "0.01", "-W", "1", POLICY_ADDRESS]

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from support import RunningStack
 
 from so106_bringup.nodes import Options
-from so106_bringup.rig import Rig, private_namespace
+from so106_bringup.startup import private_namespace
 from so106_core.errors import So106Error
 from so106_core.interface.status import HALTED
 from so106_core.scene import Obstacle
@@ -43,16 +44,16 @@ def stream(send, steps: np.ndarray) -> None:
     motion.wait()
 
 
-def joint_chunks(arm: Arm, _: Rig, rng: np.random.Generator) -> None:
+def joint_chunks(arm: Arm, _: RunningStack, rng: np.random.Generator) -> None:
     opening = np.full((round(4 * RATE_HZ), 1), rng.uniform(0.01, 0.08))
     stream(arm.send_chunk, np.hstack([wander(rng), opening]))
 
 
-def pose_chunks(arm: Arm, _: Rig, rng: np.random.Generator) -> None:
+def pose_chunks(arm: Arm, _: RunningStack, rng: np.random.Generator) -> None:
     stream(arm.send_pose_chunk, np.array([Kinematics().fk(q) for q in wander(rng)]))
 
 
-def replanning(arm: Arm, rig: Rig, rng: np.random.Generator) -> None:
+def replanning(arm: Arm, rig: RunningStack, rng: np.random.Generator) -> None:
     """Swing past a post that never stands still."""
     swing = np.array([rng.choice([-1.0, 1.0]), 0, 0, 0, 0, 0])
     arm.move_joints(HOME + swing)
@@ -69,7 +70,7 @@ def replanning(arm: Arm, rig: Rig, rng: np.random.Generator) -> None:
     time.sleep(0.1)
 
 
-def mode_changes(arm: Arm, rig: Rig, rng: np.random.Generator) -> None:
+def mode_changes(arm: Arm, rig: RunningStack, rng: np.random.Generator) -> None:
     arm.configure(mode="impedance")
     joint_chunks(arm, rig, rng)
     arm.configure(mode="freedrive")
@@ -77,13 +78,13 @@ def mode_changes(arm: Arm, rig: Rig, rng: np.random.Generator) -> None:
     arm.configure(mode="position", speed_scale=rng.uniform(0.7, 1.0))
 
 
-def memory_mb(rig: Rig) -> dict[str, float]:
+def memory_mb(rig: RunningStack) -> dict[str, float]:
     return {
         name: psutil.Process(rig.pid(name)).memory_info().rss / 1e6 for name in rig.processes.rows
     }
 
 
-def soak(rig: Rig, arm: Arm, seconds: float) -> bool:
+def soak(rig: RunningStack, arm: Arm, seconds: float) -> bool:
     rng, start_s = np.random.default_rng(0), clock.now()
     statuses = rig.watch(topics.CONTROLLER_STATUS)
     done, problems, rates_hz = Counter(), Counter(), []
@@ -130,7 +131,7 @@ def main() -> int:
     options = Options(namespace=private_namespace("soak"))
     with (
         tempfile.TemporaryDirectory() as logs,
-        Rig(options, logs=Path(logs)) as rig,
+        RunningStack(options, logs=Path(logs)) as rig,
         Arm(options.namespace) as arm,
     ):
         return 0 if soak(rig, arm, seconds) else 1

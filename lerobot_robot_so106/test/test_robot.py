@@ -16,8 +16,9 @@ from lerobot.utils.errors import DeviceNotConnectedError
 
 from lerobot_robot_so106 import SO106Config
 from lerobot_robot_so106.scales import load_scales
+from running_stack import RunningStack
 from so106_bringup.nodes import Options
-from so106_bringup.rig import Rig, private_namespace
+from so106_bringup.startup import private_namespace
 from so106_control.feetech.calibration_file import load_calibration
 from so106_core.errors import Refusal, So106Error
 from so106_description.figures import load_figures
@@ -28,7 +29,9 @@ KEYS = [f"{name}.pos" for name in FIGURES.names]
 
 @pytest.fixture(scope="module")
 def rig():
-    with Rig(Options(namespace=private_namespace("test")), only=("sim", "controller")) as running:
+    with RunningStack(
+        Options(namespace=private_namespace("test")), only=("sim", "controller")
+    ) as running:
         yield running
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from so106_bringup.demo import Detour, Tour, Trace
+from so106_bringup.demo import DemoResults, Detour, Trace
 from so106_bringup.scenarios import ORIENTATION_TOLERANCE_DEG, POSITION_TOLERANCE_MM, Reach
 from so106_core.arrays import Array
 from so106_core.chain import link_frames, pack_chain
@@ -48,7 +48,8 @@ def _draw_trace(shape: Any, error: Any, trace: Trace) -> None:
 
 def _skeleton(q: Array) -> Array:
     """The base, each joint and the tool point."""
-    figures, frames = load_figures(), np.empty((7, 3, 4))
+    figures = load_figures()
+    frames = np.empty((figures.dof + 1, 3, 4))
     link_frames(pack_chain(figures), q, frames)
     at_zero = [np.zeros(3), *(joint.point for joint in figures.joints[1:]), figures.tcp[:3, 3]]
     return np.array([frame @ [*point, 1.0] for frame, point in zip(frames, at_zero, strict=True)])
@@ -75,10 +76,10 @@ def _draw_detour(axes: Any, detour: Detour) -> None:
     axes.view_init(elev=20, azim=20)
 
 
-def save_plot(tour: Tour, path: Path) -> None:
+def save_plot(results: DemoResults, path: Path) -> None:
     figure = Figure(figsize=(13, 7.5), layout="constrained")
     figure.suptitle(
-        f"SO-106 in MuJoCo, over ROS 2, with the controller at {tour.loop_rate_hz:.0f} Hz"
+        f"SO-106 in MuJoCo, over ROS 2, with the controller at {results.loop_rate_hz:.0f} Hz"
     )
     panels = figure.subplot_mosaic(
         [["poses", "wall"], ["shape", "wall"], ["error", "wall"]],
@@ -86,7 +87,7 @@ def save_plot(tour: Tour, path: Path) -> None:
         height_ratios=(1, 1.5, 0.8),
         per_subplot_kw={"wall": {"projection": "3d"}},
     )
-    _draw_reaches(panels["poses"], tour.reaches)
-    _draw_trace(panels["shape"], panels["error"], tour.trace)
-    _draw_detour(panels["wall"], tour.detour)
+    _draw_reaches(panels["poses"], results.reaches)
+    _draw_trace(panels["shape"], panels["error"], results.trace)
+    _draw_detour(panels["wall"], results.detour)
     figure.savefig(path, dpi=110)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from so106_bringup.probe import TIMEOUT_S, Probe, TimedOut
 from so106_core.arrays import Array
 from so106_core.clearance import Clearance
 from so106_ik import Kinematics
 from so106_ik.poses import gaps
 from so106_ros import clock, topics
+from so106_ros.runtime.observer import Observer
 from so106_ros.wire.geometry import encode_pose
 
 POSITION_TOLERANCE_MM = 2.0
 ORIENTATION_TOLERANCE_DEG = 0.5
+SETTLE_WITHIN_S = 15.0
 DWELL_S = 0.25  # The tool has settled once it has stayed in tolerance this long.
 
 # The joint ranges that poses are drawn from [rad]: the working space in front of the arm.
@@ -50,7 +50,7 @@ def reachable_poses(count: int = 20, seed: int = 0) -> list[Array]:
     return poses
 
 
-def settle(probe: Probe, pose: Array, truth: Truth = None, dwell_s: float = DWELL_S) -> Reach:
+def settle(observer: Observer, pose: Array, truth: Truth = None, dwell_s: float = DWELL_S) -> Reach:
     """Wait until the reference is at rest, and the tool has been in tolerance for `dwell_s`."""
     kinematics = Kinematics()
     start_s = since_s = clock.now()
@@ -58,32 +58,20 @@ def settle(probe: Probe, pose: Array, truth: Truth = None, dwell_s: float = DWEL
 
     def settled() -> bool:
         nonlocal since_s, errors, readings
-        q = truth() if truth else probe.joints(topics.TRUE_JOINT_STATES).position
-        metres, radians = gaps(kinematics.fk(q[:6]), pose)
+        q = truth() if truth else observer.joints(topics.TRUE_JOINT_STATES).position
+        metres, radians = gaps(kinematics.fk(q[: kinematics.figures.dof]), pose)
         errors, readings = (1e3 * metres, float(np.degrees(radians))), readings + 1
         near = errors[0] <= POSITION_TOLERANCE_MM and errors[1] <= ORIENTATION_TOLERANCE_DEG
-        if not near or probe.status().state != "holding":
+        if not near or observer.status().state != "holding":
             since_s, readings = clock.now(), 0
         return readings > 5 and clock.now() - since_s >= dwell_s
 
-    with suppress(TimedOut):
-        probe.wait(settled, "the tool to settle", TIMEOUT_S / 2)
+    if observer.until(settled, SETTLE_WITHIN_S):
         return Reach(True, *errors, since_s - start_s)
     return Reach(False, *errors, clock.now() - start_s)
 
 
-def reach(probe: Probe, pose: Array, truth: Truth = None, dwell_s: float = DWELL_S) -> Reach:
+def reach(observer: Observer, pose: Array, truth: Truth = None, dwell_s: float = DWELL_S) -> Reach:
     """Publish one `target_pose`, and wait for the tool to settle there."""
-    probe.publish(topics.TARGET_POSE, encode_pose(clock.now(), pose))
-    return settle(probe, pose, truth, dwell_s)
-
-
-def reach_all(probe: Probe, truth: Truth = None) -> list[Reach]:
-    """Go through the 20 poses, and raise AssertionError at the first that does not settle."""
-    results = []
-    for number, pose in enumerate(reachable_poses(), 1):
-        results.append(reach(probe, pose, truth))
-        if not results[-1].settled:
-            statuses = probe.status(topics.IK_STATUS), probe.status()
-            raise AssertionError(f"pose {number}: {results[-1]}, with {statuses}")
-    return results
+    observer.publish(topics.TARGET_POSE, encode_pose(clock.now(), pose))
+    return settle(observer, pose, truth, dwell_s)

@@ -53,14 +53,15 @@ def private_domain():
 @pytest.fixture(scope="session")
 def start_rig(tmp_path_factory):
     """`with start_rig(scene="wall") as rig:` runs a stack in a namespace of its own."""
-    from so106_bringup.rig import Rig, private_namespace
+    from running_stack import RunningStack
+    from so106_bringup.startup import private_namespace
 
     @contextmanager
     def start(only=(), parameters=None, **options):
         logs = tmp_path_factory.mktemp("logs")
         options = Options(**{"namespace": private_namespace("test"), **options})
         try:
-            with Rig(options, only=only, parameters=parameters, logs=logs) as rig:
+            with RunningStack(options, only=only, parameters=parameters, logs=logs) as rig:
                 RUNNING.append(rig)
                 try:
                     yield rig

@@ -5,8 +5,8 @@ import time
 import numpy as np
 import pytest
 
-from so106_bringup.faults import strike
-from so106_bringup.rig import START_TIMEOUT_S
+from fault_scenario import strike
+from running_stack import START_TIMEOUT_S
 from so106_core.interface.commands import Chunk
 from so106_core.interface.tickets import FREEZE_S
 from so106_core.scene import Obstacle

@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from running_stack import reach_all
 from so106_bringup.processes import end
-from so106_bringup.rig import private_namespace
-from so106_bringup.scenarios import reach, reach_all, reachable_poses
+from so106_bringup.scenarios import reach, reachable_poses
+from so106_bringup.startup import private_namespace
 from so106_ros import topics
 from so106_ros.runtime.loops import PRIORITY
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from so106_bringup.flood import flooding, inputs, stop_delay_s
-from so106_bringup.scenarios import reach, reach_all, reachable_poses
+from flood_inputs import flooding, inputs, stop_delay_s
+from running_stack import reach_all
+from so106_bringup.scenarios import reach, reachable_poses
 from so106_ros import clock, topics
 from so106_ros.runtime.log import BURST_LINES
 

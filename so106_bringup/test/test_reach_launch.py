@@ -17,11 +17,11 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_testing.actions import ReadyToTest
 
 from launch import LaunchDescription
+from running_stack import reach_all
 from so106_bringup.nodes import Options
-from so106_bringup.probe import Probe
-from so106_bringup.rig import private_namespace, wait_for_nodes
-from so106_bringup.scenarios import reach_all
+from so106_bringup.startup import private_namespace, wait_for_nodes
 from so106_ros import topics
+from so106_ros.runtime.observer import Observer
 
 
 @pytest.mark.launch_test
@@ -37,10 +37,10 @@ def generate_test_description():
 
 class TestReach(unittest.TestCase):
     def test_twenty_poses_settle(self, namespace):
-        with closing(Probe(namespace)) as probe:
-            probe.advertise(topics.TARGET_POSE)
-            wait_for_nodes(probe, [row.name for row in Options().nodes()])
-            self.assertEqual([result.settled for result in reach_all(probe)], [True] * 20)
+        with closing(Observer(namespace)) as observer:
+            observer.advertise(topics.TARGET_POSE)
+            wait_for_nodes(observer, [row.name for row in Options().nodes()], 240.0)
+            self.assertEqual([result.settled for result in reach_all(observer)], [True] * 20)
 
 
 @launch_testing.post_shutdown_test()

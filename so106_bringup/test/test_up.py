@@ -9,12 +9,13 @@ import numpy as np
 import psutil
 import pytest
 
-from so106_bringup.probe import Probe
+from running_stack import START_TIMEOUT_S
 from so106_bringup.processes import end, spawn
-from so106_bringup.rig import START_TIMEOUT_S, private_namespace
+from so106_bringup.startup import private_namespace
 from so106_core.interface.backend import BackendInfo
 from so106_description.figures import load_figures
 from so106_ros import topics
+from so106_ros.runtime.observer import Observer
 from so106_ros.wire.text import decode_json
 
 SO106 = [sys.executable, "-m", "so106_bringup.cli"]
@@ -26,18 +27,18 @@ def so106(*arguments):
 
 @contextmanager
 def up(tmp_path, *arguments):
-    """Yields the process, its nodes and a probe, once it is ready."""
+    """Yields the process, its nodes and an observer, once it is ready."""
     namespace, log = private_namespace("test"), tmp_path / "up.log"
     process = spawn([*SO106, "up", "--namespace", namespace, *arguments], log)
     try:
-        with closing(Probe(namespace)) as probe:
+        with closing(Observer(namespace)) as observer:
 
             def ready():
                 assert process.poll() is None
                 return "ready" in log.read_text().splitlines()
 
-            probe.wait(ready, "the line `ready`", START_TIMEOUT_S)
-            yield process, psutil.Process(process.pid).children(), probe
+            observer.wait(ready, "the line `ready`", START_TIMEOUT_S)
+            yield process, psutil.Process(process.pid).children(), observer
     finally:
         end([process])
         print(log.read_text())
@@ -55,19 +56,19 @@ def living(nodes):
 
 def test_home_park_and_ctrl_c(tmp_path):
     poses = load_figures().poses
-    with up(tmp_path) as (process, nodes, probe):
+    with up(tmp_path) as (process, nodes, observer):
         assert len(nodes) >= 5
         assert all(node.environ()["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST" for node in nodes)
-        namespace = ("--namespace", probe.node.get_namespace())
+        namespace = ("--namespace", observer.node.get_namespace())
         twin = so106("up", *namespace)
         assert (twin.returncode, twin.stdout) == (1, "")
         assert "already running" in twin.stderr
 
         assert so106("home", *namespace).returncode == 0
-        assert np.allclose(probe.joints().position[:6], poses["home"], atol=0.02)
+        assert np.allclose(observer.joints().position[:6], poses["home"], atol=0.02)
         assert so106("park", *namespace).returncode == 0
-        assert not decode_json(probe.latest(topics.SERVO_INFO), BackendInfo).torque_on
-        assert np.allclose(probe.joints().position[:3], poses["park"][:3], atol=0.3)
+        assert not decode_json(observer.latest(topics.SERVO_INFO), BackendInfo).torque_on
+        assert np.allclose(observer.joints().position[:3], poses["park"][:3], atol=0.3)
 
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
@@ -76,8 +77,8 @@ def test_home_park_and_ctrl_c(tmp_path):
 
 
 def test_a_dead_node_ends_the_rest_even_if_one_is_frozen(tmp_path):
-    with up(tmp_path, "--tool", "none", "--actuator", "ideal") as (process, nodes, probe):
-        assert len(probe.joints().names) == 6
+    with up(tmp_path, "--tool", "none", "--actuator", "ideal") as (process, nodes, observer):
+        assert len(observer.joints().names) == 6
         by_module = {node.cmdline()[2]: node for node in nodes}
         by_module["so106_planner.node"].suspend()
         by_module["so106_ik.node"].kill()
@@ -87,9 +88,9 @@ def test_a_dead_node_ends_the_rest_even_if_one_is_frozen(tmp_path):
 
 
 def test_the_nodes_do_not_outlive_a_killed_parent(tmp_path):
-    with up(tmp_path) as (process, nodes, probe):
+    with up(tmp_path) as (process, nodes, observer):
         process.kill()
-        assert probe.wait(lambda: not living(nodes), "the nodes to end")
+        assert observer.wait(lambda: not living(nodes), "the nodes to end")
 
 
 def test_the_demo_reports_and_plots(tmp_path):

@@ -29,8 +29,8 @@ from so106_lab.recording.reader import Recording
 from so106_lab.recording.script import HOLD, MODE, read_script, restamped
 from so106_lab.recording.writer import RecordingWriter
 from so106_lab.stack import Stack
-from so106_lab.tap import Arrival
 from so106_ros import clock, topics
+from so106_ros.runtime.observer import Arrival
 from so106_ros.wire.chunks import decode_chunk, encode_chunk, encode_pose_chunk
 from so106_ros.wire.geometry import decode_pose, decode_vector, encode_pose, encode_vector
 from so106_ros.wire.joints import decode_joints, encode_joints
@@ -371,12 +371,12 @@ def deliver(stack, topic, data):
 
 
 class StackLink:
-    """Stands for ROS under a real `Arm`, and for the player's tap and clock."""
+    """Stands for ROS under a real `Arm`, and for the player's observer and clock."""
 
     name, namespace = "client", "/"
 
     def __init__(self, stack):
-        self.stack, self.node, self.lock, self.followers = stack, self, threading.RLock(), []
+        self.stack, self.lock, self.followers = stack, threading.RLock(), []
         self.requests, self.interrupt_s = [], np.inf
         self.late = []
         self.poll = self.reach = self.await_node = self.close = lambda *_: None
@@ -417,8 +417,7 @@ class StackLink:
     def set(self, parameters):
         self.stack.controller.configure(self.stack.now_s, **parameters)
 
-    def create_publisher(self, _, name, __):
-        (topic,) = (topic for topic in topics.TOPICS if topic.name == name)
+    def advertise(self, topic):
         return SimpleNamespace(
             publish=partial(self.publish, topic), get_subscription_count=lambda: 1
         )
@@ -435,7 +434,7 @@ def replayed(tmp_path, monkeypatch):
         link.interrupt_s = stack.now_s + interrupt_s
         monkeypatch.setattr("so106_ros.client.arm.Link", lambda *_: link)
         monkeypatch.setattr("so106_ros.client.arm.RemoteParameters", lambda *_: link)
-        monkeypatch.setattr("so106_lab.tap.Tap", lambda *_: link)
+        monkeypatch.setattr("so106_ros.runtime.observer.Observer", lambda *_: link)
         monkeypatch.setattr("so106_lab.recording.player.time", link)
         monkeypatch.setattr(replay, "stop_requests", lambda: nullcontext(link.requests))
         with pytest.raises(KeyboardInterrupt) if interrupt_s < np.inf else nullcontext():
@@ -539,9 +538,9 @@ def test_a_replay_changes_nothing_on_a_stopped_arm(replayed):
 
 
 def test_a_recorder_that_hears_no_arm_spoils_no_file(eventful, tmp_path, monkeypatch):
-    arrivals, node = [], SimpleNamespace(get_namespace=lambda: "/")
-    tap = SimpleNamespace(node=node, take=lambda: arrivals[:], close=lambda: None)
-    monkeypatch.setattr("so106_lab.tap.Tap", lambda *_: tap)
+    arrivals = []
+    observer = SimpleNamespace(namespace="/", take=lambda: arrivals[:], close=lambda: None)
+    monkeypatch.setattr("so106_ros.runtime.observer.Observer", lambda *_: observer)
     monkeypatch.setattr(record, "_PATIENCE_S", 0.0)
     old, new = tmp_path / "old.mcap", tmp_path / "new.mcap"
     shutil.copy(eventful, old)

@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import rclpy
@@ -152,7 +154,7 @@ def test_the_log_lets_a_burst_through_and_then_a_line_a_second():
 
 
 def test_a_silent_peer_is_missed_unless_it_took_leave_or_we_were_frozen():
-    peers = Peers()
+    peers = Peers("scene")
     for name in ("ik", "planner", "teleop", "teleop" + FAREWELL):
         peers.hear(name, 0.0)
     assert not peers.check(60.0)
@@ -163,6 +165,30 @@ def test_a_silent_peer_is_missed_unless_it_took_leave_or_we_were_frozen():
     peers.hear("ik", 62.2)
     assert peers.check(62.4)
     assert peers.missing == []
+
+
+@pytest.mark.parametrize("beat_s", [0.4, 0.7, 5.0])
+def test_a_node_that_is_behind_misses_neither_itself_nor_a_peer_that_beats(node, beat_s):
+    """Its loop never gets round to `heartbeat`."""
+    lines, now_s = [], clock.now()
+    node.log.warning = lines.append
+    topic = topics.HEARTBEAT
+    peer = node.create_publisher(topic.type, topic.name, topic.publisher_qos)
+    for name in ("subject", "ik", "planner"):
+        node.peers.hear(name, now_s)
+    for beat in range(1, 9):
+        peer.publish(topic.type(data="ik"))
+        time.sleep(0.02)  # For delivery. Any one of four heartbeats will do.
+        node._beat(now_s + beat * beat_s)
+    assert lines == ["Missing node: planner"]
+
+
+def test_only_the_runtime_uses_rclpys_private_parts():
+    private = re.compile(r"rclpy\.impl|_rclpy|\.handle\.(take_|send_|service_|publish_raw)")
+    root = Path(__file__).parents[2]
+    sources = [*root.glob("*so106*/*so106*/**/*.py"), *root.glob("test_support/*.py")]
+    users = {path.parent for path in sources if private.search(path.read_text())}
+    assert users == {root / "so106_ros/so106_ros/runtime"}
 
 
 def test_the_clock_offset_moves_only_when_the_system_clock_steps(monkeypatch):

@@ -12,7 +12,6 @@ import argparse
 import os
 from pathlib import Path
 
-from so106_bringup.nodes import Options
 from so106_bringup.processes import interrupt_once
 from so106_core.errors import So106Error
 
@@ -35,19 +34,16 @@ def run(args: argparse.Namespace) -> int:
     if out.is_dir() or not os.access(out.parent, os.W_OK):
         raise So106Error(f"cannot write {out}: choose another place with --out")
 
-    from so106_bringup.rig import Rig, private_namespace
+    from so106_bringup.demo import run_demo
 
     print("Starting the simulator, the controller, IK and the planner...", flush=True)
-    options = Options(namespace=private_namespace("demo"), viewer=args.viewer)
-    with interrupt_once(), Rig(options) as rig:
-        from so106_bringup.demo import take_tour
-
-        tour = take_tour(rig, lambda line: print(line, flush=True))
+    with interrupt_once():
+        results = run_demo(args.viewer, lambda line: print(line, flush=True))
 
     from so106_bringup.demo_plot import save_plot
 
-    save_plot(tour, out)
+    save_plot(results, out)
     print(f"\nSaved the plot as {out}")
-    if not all(result.settled for result in (*tour.reaches, tour.detour.result)):
+    if not all(result.settled for result in (*results.reaches, results.detour.result)):
         raise So106Error("the arm did not settle at every pose")
     return 0

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
             print("The arm is parked, and still powered.")
             return 0
         # In impedance mode a move may end with the arm held away from its reference.
-        gap_rad = abs(arm.state.position[:6] - load_figures().poses["park"]).max()
+        gap_rad = abs(arm.state.position[: arm.schema.dof] - load_figures().poses["park"]).max()
         if gap_rad > PARKED_WITHIN_RAD:
             raise So106Error(
                 f"a joint is {gap_rad:.2f} rad from its park angle, so torque stays on"

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
                 lambda: infos and infos[-1].torque_on and not infos[-1].fault, REPLY_WITHIN_S
             )
         connection.trigger(topics.RESUME)
-        connection.wait(lambda: infos, REPLY_WITHIN_S, connection.absence)
+        connection.wait(lambda: infos, connection.absence)
     if infos[-1].torque_on:
         print("The arm takes commands.")
     else:

@@ -43,21 +43,22 @@ def _say(text: str) -> None:
 
 
 def _start(options: Options, processes: NodeProcesses) -> None:
-    from so106_bringup.probe import Probe
-    from so106_bringup.rig import obeys, wait_for_nodes
+    from so106_bringup.startup import obeys, wait_for_nodes
+    from so106_ros.runtime.observer import Observer
     from so106_ros.runtime.process import claim
 
     if os.environ[DISCOVERY_RANGE] not in ("LOCALHOST", "OFF"):
         _say(f"{DISCOVERY_RANGE} is {os.environ[DISCOVERY_RANGE]}: other machines can move the arm")
-    with closing(Probe(options.absolute_namespace, processes.check)) as probe:
-        claim(probe.node, "controller node").close()
+    with closing(Observer(options.absolute_namespace)) as observer:
+        observer.check = processes.check
+        claim(observer.node, "controller node").close()
         for name in processes.rows:
             processes.start(name)
-        wait_for_nodes(probe, list(processes.rows), math.inf)
-        if not obeys(probe):
-            status = probe.status()
+        wait_for_nodes(observer, processes.rows)
+        if not obeys(observer):
+            status = observer.status()
             _say(f"waiting for `so106 resume`: {status.values.get('fault') or status.state}")
-            probe.wait(lambda: obeys(probe), "resume", math.inf)
+            observer.wait(lambda: obeys(observer), "resume", math.inf)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -66,6 +66,11 @@ class ActionSchema:
     tool_frame: str = "tcp"
     version: int = 1
 
+    @property
+    def dof(self) -> int:
+        """How many joints the arm has, without the gripper."""
+        return len(self.kp)
+
 
 @dataclass(frozen=True, eq=False)
 class ControllerView:

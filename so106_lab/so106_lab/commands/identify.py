@@ -43,15 +43,15 @@ def _measure(args: argparse.Namespace, weight_kg: float) -> tuple[Figures, list[
 
     from so106_lab.identification.live import TOPICS, LiveSubject
     from so106_lab.identification.survey import figures_of, survey
-    from so106_lab.tap import Tap
     from so106_ros import Arm
+    from so106_ros.runtime.observer import Observer
 
     with (
         Arm(args.namespace) as arm,
-        closing(Tap("identify", args.namespace, TOPICS)) as tap,
+        closing(Observer(args.namespace, TOPICS)) as observer,
         stop_requests() as requests,
     ):
-        subject = LiveSubject(arm, tap, lambda: requests)
+        subject = LiveSubject(arm, observer, lambda: requests)
         progress = partial(tqdm, desc="Moving", unit="leg")
         return figures_of(subject), survey(subject, abs(args.seed), weight_kg, progress)
 

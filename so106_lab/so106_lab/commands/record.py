@@ -18,8 +18,9 @@ from so106_core.errors import So106Error
 from so106_lab.commands.options import add_namespace, number_between, stop_requests
 
 if TYPE_CHECKING:
-    from so106_lab.tap import Arrival, Tap
+    from so106_ros.runtime.observer import Arrival, Observer
 
+_POLL_S = 0.02
 _FLUSH_S = 0.4
 _PATIENCE_S = 5.0
 _MAX_EARLY = 10_000  # Messages kept from before the arm is heard.
@@ -41,17 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_namespace(parser)
 
 
-def _await_arm(tap: Tap, requests: list[int], patient: bool) -> list[Arrival]:
+def _await_arm(observer: Observer, requests: list[int], patient: bool) -> list[Arrival]:
     """Return what has arrived by the time the arm's schema does, or raise `So106Error`."""
-    from so106_lab.tap import POLL_S
     from so106_ros import topics
 
-    where = f"namespace {tap.node.get_namespace()}"
+    where = f"namespace {observer.namespace}"
     early: deque[Arrival] = deque(maxlen=_MAX_EARLY)
     complain_s = time.monotonic() + _PATIENCE_S
     while True:
-        time.sleep(POLL_S)
-        arrivals = tap.take()
+        time.sleep(_POLL_S)
+        arrivals = observer.take()
         if any(arrival.topic is topics.ACTION_SCHEMA for arrival in arrivals):
             return [*early, *arrivals]
         early.extend(arrivals)
@@ -65,8 +65,8 @@ def _await_arm(tap: Tap, requests: list[int], patient: bool) -> list[Arrival]:
 
 def run(args: argparse.Namespace) -> int:
     from so106_lab.recording.writer import RecordingWriter
-    from so106_lab.tap import POLL_S, Tap
     from so106_ros import topics
+    from so106_ros.runtime.observer import Observer
 
     path = user_path(args.file)
     if path.is_file() and path.stat().st_size and not args.overwrite:
@@ -75,17 +75,17 @@ def run(args: argparse.Namespace) -> int:
     wanted = [t for t in topics.TOPICS if t.role != "internal" and t not in left_out]
     path.parent.mkdir(parents=True, exist_ok=True)
     open(path, "ab").close()  # Find out now if it cannot be written. It is replaced only later.
-    with stop_requests() as requests, closing(Tap("record", args.namespace, wanted)) as tap:
-        arrivals = _await_arm(tap, requests, patient=args.duration == math.inf)
+    with stop_requests() as requests, closing(Observer(args.namespace, wanted)) as observer:
+        arrivals = _await_arm(observer, requests, patient=args.duration == math.inf)
         heard_s, flush_s = time.monotonic(), 0.0
         with open(path, "wb") as file, closing(RecordingWriter(file, args.namespace)) as writer:
             print(f"Recording to {path}. Ctrl+C ends it.", flush=True)
             last_round = False
             while not last_round:
-                time.sleep(POLL_S)
+                time.sleep(_POLL_S)
                 now_s = time.monotonic()
                 last_round = bool(requests) or now_s - heard_s > args.duration
-                for received_ns, sent_ns, topic, data in arrivals + tap.take():
+                for received_ns, sent_ns, topic, data in arrivals + observer.take():
                     writer.add(topic, data, received_ns, sent_ns)
                 arrivals = []
                 if now_s > flush_s:

@@ -32,8 +32,8 @@ def run(args: argparse.Namespace) -> int:
     from so106_lab.recording.player import TARGETS, Player
     from so106_lab.recording.reader import Recording
     from so106_lab.recording.script import read_script
-    from so106_lab.tap import Tap
     from so106_ros import Arm
+    from so106_ros.runtime.observer import Observer
 
     recording = Recording(args.file, args.arm)
     script = read_script(recording, TARGETS)
@@ -43,9 +43,9 @@ def run(args: argparse.Namespace) -> int:
         print("Its teleoperation is left out.")
     with (
         Arm(args.namespace) as arm,
-        closing(Tap("replay", args.namespace)) as tap,
+        closing(Observer(args.namespace)) as observer,
         stop_requests() as requests,
-        closing(Player(script, arm, tap, lambda: requests)) as player,
+        closing(Player(script, arm, observer, lambda: requests)) as player,
     ):
         if not args.from_here:
             print("Going to the start.", flush=True)

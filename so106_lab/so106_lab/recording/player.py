@@ -12,17 +12,18 @@ from so106_core.interface.commands import MAX_TARGET_AGE_S
 from so106_core.interface.status import HALTED
 from so106_core.robot import GRIPPER
 from so106_lab.recording.script import GO_TO, HOLD, MODE, Cue, Script, restamped
-from so106_lab.tap import POLL_S, Tap
 from so106_ros import Arm, clock, topics
 from so106_ros.client import Motion
 from so106_ros.client.link import LISTENER
 from so106_ros.runtime.connection import REPLY_WITHIN_S
+from so106_ros.runtime.observer import Observer
 from so106_ros.wire.cdr import Reader
 from so106_ros.wire.tickets import JUST_AFTER_S, dated, stamped
 
 # Not `obstacles`: the scene is the present one, and a replay must never empty it.
 TARGETS = {t.name: t for t in topics.TOPICS if t.role == "in" and t is not topics.OBSTACLES}
 
+_POLL_S = 0.02
 _MAX_LATE_S = 0.5
 _QUIET_S = 0.5  # Longer than any brake.
 _JAWS_BRAKE_S = 0.1
@@ -35,7 +36,7 @@ class Player:
     """
 
     def __init__(
-        self, script: Script, arm: Arm, tap: Tap, cancelled: Callable[[], object] = bool
+        self, script: Script, arm: Arm, observer: Observer, cancelled: Callable[[], object] = bool
     ) -> None:
         self._script, self._arm, self._cancelled = script, arm, cancelled
         self._found = arm.schema
@@ -46,27 +47,23 @@ class Player:
                 f"and this arm's is {arm.schema.tool!r}"
             )
         used = [TARGETS[name] for name in {cue.what for cue in script.cues} & TARGETS.keys()]
-        self._publishers = {
-            t.name: tap.node.create_publisher(t.type, t.name, t.publisher_qos) for t in used
-        }
-        deadline_s = time.monotonic() + REPLY_WITHIN_S
+        self._publishers = {topic.name: observer.advertise(topic) for topic in used}
+        observer.check = lambda: self._pause(0.0)
         for topic in used:
             arm.status(LISTENER[topic])
-            while not self._publishers[topic.name].get_subscription_count():
-                if time.monotonic() > deadline_s:
-                    raise So106Error(f"nothing subscribes to {topic.name}")
-                self._pause(POLL_S)
+            listeners = self._publishers[topic.name].get_subscription_count
+            observer.wait(listeners, f"a subscriber to {topic.name}", REPLY_WITHIN_S)
         self._pause(0.0)  # A stopped arm is refused before any of its settings is changed.
 
     def go_to_start(self) -> None:
         """Plan to where the recorded arm was. Jaws that hold something stay shut."""
-        arm, start = self._arm, self._script.start
+        arm, start, dof = self._arm, self._script.start, self._found.dof
         assert start is not None
         arm.configure(mode="position")
-        if abs(arm.state.reference[:6] - start[:6]).max() > 1e-3:
-            self._finish(arm.move_joints(start[:6], wait=False))
+        if abs(arm.state.reference[:dof] - start[:dof]).max() > 1e-3:
+            self._finish(arm.move_joints(start[:dof], wait=False))
         if GRIPPER in arm.schema.joints and arm.status().values["gripper"] != "grasped":
-            self._finish(arm.grip(float(start[6]), wait=False))
+            self._finish(arm.grip(float(start[dof]), wait=False))
 
     def play(self) -> None:
         """Return once the last target is sent and the arm is at rest."""
@@ -85,7 +82,7 @@ class Player:
                 self._act(cue, shift_s)
             self._pause(_QUIET_S)
             while "moving" in ((status := arm.status()).state, status.values["gripper"]):
-                self._pause(POLL_S)
+                self._pause(_POLL_S)
         except BaseException:
             self._brake()
             raise
@@ -113,7 +110,7 @@ class Player:
         ):
             wrench.publish(topics.TARGET_WRENCH.type())
         if GRIPPER in arm.schema.joints:  # A chunk to their reference keeps a grip and its force.
-            arm.send_chunk({GRIPPER: arm.state.reference[6:]}, times_s=[_JAWS_BRAKE_S])
+            arm.send_chunk({GRIPPER: arm.state.reference[-1:]}, times_s=[_JAWS_BRAKE_S])
 
     def _act(self, cue: Cue, shift_s: float) -> None:
         arm = self._arm
@@ -146,7 +143,7 @@ class Player:
     def _finish(self, motion: Motion) -> None:
         try:
             while not motion.ended:
-                self._pause(POLL_S)
+                self._pause(_POLL_S)
             motion.wait()
         finally:
             motion.cancel()
@@ -162,4 +159,4 @@ class Player:
                 raise So106Error(f"the arm's state is {status.state}{cause}, so the replay ends")
             if (left_s := until_s - time.monotonic()) <= 0.0:
                 return
-            time.sleep(min(left_s, POLL_S))
+            time.sleep(min(left_s, _POLL_S))

@@ -96,8 +96,8 @@ def motion_plot(run: Run, timeline: Timeline) -> bytes:
         for axes, values in zip(panels, columns, strict=False):
             _line(axes, times_s, values, style)
     for style, series in (("commanded", run.reference), ("done", run.measured)) if jaws else ():
-        _line(panels[-1], series.times_s, 1e3 * series.values[:, 0, 6], style)
-    for axes, least in zip(panels, [10.0] * 3 + [0.05] * 6 + [10.0], strict=False):
+        _line(panels[-1], series.times_s, 1e3 * series.values[:, 0, -1], style)
+    for axes, least in zip(panels, [10.0] * 3 + [0.05] * len(joints) + [10.0], strict=False):
         low, high = axes.get_ylim()  # Or a joint at rest would fill its panel with rounding noise.
         extra = max(least - (high - low), 0.0) / 2
         axes.set_ylim(low - extra, high + extra)
@@ -112,7 +112,8 @@ def load_plot(run: Run) -> bytes:
         (run.contact, "done", "true (sim)"),
     ):
         _line(force, series.times_s, np.linalg.norm(series.values[:, :3], axis=1), style, label)
-    shares = np.abs(run.reference.values[:, 2, :6]) / floats(run.schema["max_effort"])[:6]
+    dof = run.figures.dof
+    shares = np.abs(run.reference.values[:, 2, :dof]) / floats(run.schema["max_effort"])[:dof]
     _line(torque, run.reference.times_s, 100 * shares.max(axis=1), "commanded", "estimated")
     force.set_ylim(bottom=0.0)
     torque.set_ylim(0.0, 105.0)

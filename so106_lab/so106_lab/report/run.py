@@ -135,7 +135,7 @@ def load_run(recording: Recording) -> Run:
             if entry.topic in streams:
                 streams[entry.topic].add(entry)
             elif entry.topic in OWNERS:
-                targets += filter(None, [read_target(entry, figures.names)])
+                targets += filter(None, [read_target(entry, figures)])
             elif entry.topic == "residual_joint":
                 residuals_s.append(entry.time_s)
             elif entry.topic == SCHEMA_TOPIC:

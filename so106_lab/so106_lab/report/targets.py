@@ -1,4 +1,4 @@
-"""What each target message asks of the arm's six joints or of its tool."""
+"""What each target message asks of the arm's joints or of its tool."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from so106_core.arrays import Array, floats
 from so106_core.interface.checks import check_times, check_values, joint_indices
+from so106_core.robot import Figures
 from so106_lab.recording.reader import Entry, stamp_s
 
 # Each topic that takes the arm, and the owner that the controller then reports.
@@ -31,16 +32,16 @@ class Target(NamedTuple):
     topic: str
     arrival_s: float
     stamp_s: float | None
-    points: Array | None = None  # n × 6 joints, NaN for one left out; or n × (x y z, qx qy qz qw).
+    points: Array | None = None  # n × joints, NaN for one left out; or n × (x y z, qx qy qz qw).
     times_s: Array | None = None  # A chunk's, after its stamp.
 
 
-def _arm_points(names: Sequence[str], rows: Any, joints: Sequence[str]) -> Array:
-    indices, values = joint_indices(names, joints), floats(rows)
+def _arm_points(names: Sequence[str], rows: Any, figures: Figures) -> Array:
+    indices, values = joint_indices(names, figures.names), floats(rows)
     check_values(values, names, "position")
-    points = np.full((len(values), len(joints)), np.nan)
+    points = np.full((len(values), len(figures.names)), np.nan)
     points[:, indices] = values
-    return floats(points[:, :6])
+    return floats(points[:, : figures.dof])
 
 
 def _pose_points(pairs: Sequence[tuple[Any, Any]]) -> Array:
@@ -50,7 +51,7 @@ def _pose_points(pairs: Sequence[tuple[Any, Any]]) -> Array:
     return points
 
 
-def read_target(entry: Entry, joints: Sequence[str]) -> Target | None:
+def read_target(entry: Entry, figures: Figures) -> Target | None:
     """None if the message leaves the arm alone. Raises ValueError for one that makes no sense."""
     message, points, times_s = entry.message(), None, None
     if entry.topic.endswith("_trajectory"):
@@ -59,17 +60,17 @@ def read_target(entry: Entry, joints: Sequence[str]) -> Target | None:
         check_times(times_s)
     if entry.topic == "joint_trajectory":
         rows = [point.positions for point in message.points]
-        points = _arm_points(message.joint_names, rows, joints)
+        points = _arm_points(message.joint_names, rows, figures)
     elif entry.topic == "pose_trajectory":
         transforms = [point.transforms[0] for point in message.points]
         points = _pose_points([(t.translation, t.rotation) for t in transforms])
     elif entry.topic.endswith("_pose"):
         points = _pose_points([(message.pose.position, message.pose.orientation)])
     elif entry.topic.endswith("_joint"):
-        if min(joint_indices(message.name, joints)) >= 6:
+        if min(joint_indices(message.name, figures.names)) >= figures.dof:
             return None
         if len(message.position):
-            points = _arm_points(message.name, [message.position], joints)
+            points = _arm_points(message.name, [message.position], figures)
     if points is not None and np.isnan(points).all():
         return None
     return Target(entry.topic, entry.time_s, stamp_s(message) or None, points, times_s)

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from so106_core.arrays import Array, floats
 from so106_core.chain import pack_chain, pose_and_jacobian
 from so106_core.interface.status import HALTED
-from so106_core.robot import Figures
+from so106_core.robot import TWIST_SIZE, Figures
 from so106_lab.report.run import Mask, Run
 from so106_lab.report.targets import OWNERS, POSE_WIDTH, Target
 
@@ -38,7 +38,7 @@ class Timeline:
     """A row for each measured sample, with NaN where there is nothing to compare."""
 
     times_s: Array
-    joints: dict[str, Array]  # asked, commanded and done, for the six arm joints
+    joints: dict[str, Array]  # asked, commanded and done, for the arm joints
     poses: dict[str, Array]  # The same for the tool.
     still: Mask  # The reference is at rest.
     stiff: Mask  # The arm is meant to be on its reference.
@@ -55,7 +55,7 @@ def resampled(times_s: Array, values: Array, at_s: Array) -> Array:
 
 
 def tool_poses(figures: Figures, joints: Array) -> Array:
-    chain, jacobian = pack_chain(figures), np.empty((6, 6))
+    chain, jacobian = pack_chain(figures), np.empty((TWIST_SIZE, figures.dof))
     poses = np.full((len(joints), POSE_WIDTH), np.nan)
     known = np.flatnonzero(np.isfinite(joints).all(axis=1))
     for rows in np.array_split(known, len(known) // 20_000 + 1) if len(known) else ():
@@ -115,7 +115,8 @@ class _Asks:
     def __init__(self, run: Run, still: Mask) -> None:
         self._times_s, self._still = run.measured.times_s, still
         count = len(self._times_s)
-        self.joints, self.poses = np.full((count, 6), np.nan), np.full((count, POSE_WIDTH), np.nan)
+        self.joints = np.full((count, run.figures.dof), np.nan)
+        self.poses = np.full((count, POSE_WIDTH), np.nan)
         self.streamed, self.owned = np.zeros((2, count), bool)
         owns = {owner: run.during("controller", "owner", (owner,)) for owner in OWNERS.values()}
         owns["planner"] = owns["planner"] & ~run.during("planner", "goal", ("home", "park"))
@@ -168,10 +169,10 @@ def _lags(asked: Array, commanded: Array, streamed: Mask, most: int) -> Indices:
 
 
 def build_timeline(run: Run) -> Timeline:
-    times_s, done = run.measured.times_s, run.measured.values[:, 0, :6]
-    reference = run.reference
-    commanded = resampled(reference.times_s, reference.values[:, 0, :6], times_s)
-    speed = np.abs(reference.values[:, 1, :6]).max(axis=1, keepdims=True)
+    reference, dof = run.reference, run.figures.dof
+    times_s, done = run.measured.times_s, run.measured.values[:, 0, :dof]
+    commanded = resampled(reference.times_s, reference.values[:, 0, :dof], times_s)
+    speed = np.abs(reference.values[:, 1, :dof]).max(axis=1, keepdims=True)
     still = resampled(reference.times_s, speed, times_s)[:, 0] < _STILL_RAD_S
     commanded_poses = tool_poses(run.figures, commanded)
 

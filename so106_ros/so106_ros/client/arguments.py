@@ -48,7 +48,7 @@ def joints(
     else:
         values = _numbers(given, f"each {what}")
         count = values.shape[-1] if values.ndim else 1
-        if count not in (6, len(schema.joints)):
+        if count not in (schema.dof, len(schema.joints)):
             raise Refusal(f"got {count} {what} values: give one for {', '.join(schema.joints)}")
         names = schema.joints[:count]
     indices = joint_indices(names, schema.joints)

@@ -13,7 +13,7 @@ from so106_core.errors import Refusal
 from so106_core.interface.commands import Chunk
 from so106_core.interface.status import HALTED, Status
 from so106_core.interface.view import ActionSchema
-from so106_core.robot import BASE_FRAME, GRIPPER
+from so106_core.robot import BASE_FRAME, GRIPPER, TWIST_SIZE
 from so106_ros import clock, topics
 from so106_ros.client import arguments
 from so106_ros.client.arguments import Joints
@@ -21,7 +21,6 @@ from so106_ros.client.commander import Commander
 from so106_ros.client.link import ArmState, Link
 from so106_ros.client.motion import Grip, Motion, Started
 from so106_ros.client.parameters import RemoteParameters
-from so106_ros.runtime.connection import REPLY_WITHIN_S
 from so106_ros.wire.cdr import Writer
 from so106_ros.wire.chunks import encode_pose_chunk
 from so106_ros.wire.geometry import BASE_OR_TOOL, check_frame, encode_pose, encode_vector
@@ -189,19 +188,22 @@ class Arm:
 
     def stream_twist(self, twist: ArrayLike, frame: str = BASE_FRAME) -> None:
         """Move the tool at 3 × m/s and 3 × rad/s. It stops 0.2 s after the last call."""
-        values, frame = arguments.vector(twist, 6, "a twist"), check_frame(frame, BASE_OR_TOOL)
+        values, frame = (
+            arguments.vector(twist, TWIST_SIZE, "a twist"),
+            check_frame(frame, BASE_OR_TOOL),
+        )
         self._commander.stream(
             topics.TARGET_TWIST, partial(encode_vector, values=values, frame=frame)
         )
 
     def stream_wrench(self, wrench: ArrayLike) -> None:
         """In impedance mode, push with 3 × N and 3 × N·m more, until the next call."""
-        encode = partial(encode_vector, values=arguments.vector(wrench, 6, "a wrench"))
+        encode = partial(encode_vector, values=arguments.vector(wrench, TWIST_SIZE, "a wrench"))
         self._commander.stream(topics.TARGET_WRENCH, encode, arm=False)
 
     def stream_stiffness(self, stiffness: ArrayLike) -> None:
         """Set impedance mode's spring: 3 × N/m, then 3 × N·m/rad."""
-        values = arguments.vector(stiffness, 6, "the stiffness")
+        values = arguments.vector(stiffness, TWIST_SIZE, "the stiffness")
         data = Writer().count(0).count(0).sequence(values).finish()  # No layout, then the values.
         self._commander.stream(topics.TARGET_STIFFNESS, lambda _: data, arm=False)
 
@@ -214,7 +216,7 @@ class Arm:
         self._parameters.set(parameters)
         if mode := parameters.get("mode", parameters.get("controller.mode")):
             why = f"the controller took the mode {mode}, but does not report it"
-            self._link.wait(lambda: self.schema.mode == mode, REPLY_WITHIN_S, lambda: why)
+            self._link.wait(lambda: self.schema.mode == mode, lambda: why)
 
     def hold(self) -> None:
         """Brake and hold. The next command moves the arm again."""
@@ -234,7 +236,7 @@ class Arm:
         def shown() -> bool:
             return (self.status().state in HALTED) == halted
 
-        self._link.wait(shown, REPLY_WITHIN_S, lambda: f"the controller is {self.status().state}")
+        self._link.wait(shown, lambda: f"the controller is {self.status().state}")
 
 
 def _waited(motion: Started, wait: bool) -> Started:

@@ -194,8 +194,7 @@ class Commander:
 
 def braking_chunk(view: ControllerView, now_s: float, jaws: bool) -> Chunk:
     """Slow the arm or the jaws evenly to rest, along the line that they are moving on."""
-    dof = len(view.position) - (GRIPPER in view.schema.joints)
-    joints = slice(dof, None) if jaws else slice(dof)
+    joints = slice(view.schema.dof, None) if jaws else slice(view.schema.dof)
     schema, velocity = view.schema, view.velocity[joints]
     acceleration, jerk = floats(schema.max_acceleration)[joints], floats(schema.max_jerk)[joints]
     duration_s = float((np.abs(velocity) / acceleration + 1.5 * acceleration / jerk).max())

@@ -80,16 +80,15 @@ class Link(Connection):
             node.subscribe(topic, partial(self._on_measured, topic), newest_only=True)
         node.subscribe(topics.IK_STATUS, partial(self._on_status, "ik"))
         node.subscribe(topics.PLANNER_STATUS, partial(self._on_status, "planner"))
-        self._publishers = {
-            t: node.create_publisher(t.type, t.name, t.publisher_qos) for t in LISTENER
-        }
+        for topic in LISTENER:
+            self.advertise(topic)
         for service in (topics.STOP, topics.RESUME, topics.HOME, topics.PARK):
-            self.client(service)
+            self.caller(service)
         self._thread = threading.Thread(target=self._run, name="so106 client", daemon=True)
         self._thread.start()
         atexit.register(self.close)
         try:
-            self.wait(self._heard_all, timeout_s, self.absence)
+            self.wait(self._heard_all, self.absence, timeout_s)
             self.reach(topics.TARGET_JOINT)
             self.reach(topics.JOINT_TRAJECTORY)
         except BaseException:
@@ -167,7 +166,7 @@ class Link(Connection):
             return self._statuses[node][0]
 
     def await_node(self, node: str) -> None:
-        self.wait(lambda: self._speaks(node), REPLY_WITHIN_S, lambda: self._silence(node))
+        self.wait(lambda: self._speaks(node), lambda: self._silence(node))
 
     def reach(self, topic: Topic) -> None:
         """Wait until a message on `topic` would be heard. Only the first call should take time."""
@@ -175,7 +174,7 @@ class Link(Connection):
         node, listeners = LISTENER[topic], self._publishers[topic].get_subscription_count
         if node not in self._statuses or not listeners():
             self.await_node(node)
-            self.wait(listeners, REPLY_WITHIN_S, lambda: f"nothing subscribes to {topic.name}")
+            self.wait(listeners, lambda: f"nothing subscribes to {topic.name}")
 
     def publish(self, topic: Topic, data: bytes) -> None:
         with self.lock:

@@ -192,7 +192,7 @@ class Goal(Motion):
         if schema.mode != "position":  # A spring may rest anywhere.
             return True
         self._reached_s = min(self._reached_s, now_s)
-        errors = np.abs(state.position - state.reference)[:6]
+        errors = np.abs(state.position - state.reference)[: schema.dof]
         gap_m = 0.0 if self._pose is None else np.linalg.norm((state.pose - self._pose)[:3, 3])
         if now_s < self._reached_s + self.SETTLE_S:
             return bool(errors.max() < self.SETTLED_RAD and gap_m <= self.MISS_M)

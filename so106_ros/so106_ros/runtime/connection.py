@@ -6,12 +6,13 @@ any node's callbacks. `so106 stop` starts from it, so it imports little.
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import rclpy
 from rclpy.exceptions import InvalidNamespaceException
@@ -22,15 +23,58 @@ from so106_core.errors import Refusal, So106Error
 from so106_ros import clock, topics
 from so106_ros.runtime.health import MISSING_AFTER_S
 from so106_ros.runtime.node import Node, message_taker
-from so106_ros.topics import Service
+from so106_ros.topics import Service, Topic
+
+T = TypeVar("T")
 
 POLL_S = 0.005
 REPLY_WITHIN_S = 5.0
 RESEND_S = 0.25
 
 
+class TimedOut(So106Error):
+    """Something did not happen in time."""
+
+
+class Caller:
+    """Calls one service, and never blocks. `stop` is asked for again until a reply comes.
+
+    Attributes:
+        sent_s: When the request first went to a server that was known; infinite until then.
+    """
+
+    def __init__(self, node: Node, service: Service) -> None:
+        self.service, self.turn = service, threading.Lock()
+        self._client: Any = node.create_client(service.type, service.name)
+        self.ask()
+
+    def ask(self, **fields: Any) -> None:
+        """Have `poll` send a request. Replies to earlier ones are passed over."""
+        self._request = self.service.type.Request(**fields)
+        self.sent_s, self._again_s, self._first = math.inf, -math.inf, math.inf
+
+    def poll(self, now_s: float) -> Any:
+        """Send the request if that is due, and return its reply, or None."""
+        handle = self._client.handle
+        while (taken := handle.take_response(self.service.type.Response))[0] is not None:
+            if taken[0].request_id.sequence_number >= self._first:
+                return taken[1]
+        if found := self.sent_s == math.inf and self._client.service_is_ready():
+            self.sent_s = now_s
+        if found or (self.service is topics.STOP and now_s > self._again_s):
+            self._first = min(self._first, handle.send_request(self._request))
+            self._again_s = now_s + RESEND_S
+        return None
+
+
 class Connection:
-    """Waits for nothing when it is made. Handlers subscribed on `node` run during `poll`."""
+    """Waits for nothing when it is made. Handlers subscribed on `node` run during `poll`.
+
+    Attributes:
+        check: Called during every wait. It may raise, to end the wait.
+    """
+
+    patience_s = REPLY_WITHIN_S
 
     def __init__(self, namespace: str) -> None:
         self.namespace = "/" + namespace.strip("/")
@@ -51,7 +95,9 @@ class Connection:
             start_parameter_services=False,
             enable_rosout=False,
         )
-        self._clients: dict[Service, tuple[Any, threading.Lock]] = {}
+        self.check: Callable[[], object] = bool
+        self._callers: dict[Service, Caller] = {}
+        self._publishers: dict[Topic, Any] = {}
 
     def close(self) -> None:
         self.node.destroy_node()
@@ -62,25 +108,31 @@ class Connection:
         for subscription in self.node.subscriptions:
             message_taker(subscription)()
 
-    def until(self, condition: Callable[[], object], timeout_s: float) -> bool:
-        """Poll until `condition()` holds, and return whether it did in time."""
+    def until(self, condition: Callable[[], T | None], timeout_s: float) -> T | None:
+        """Poll until `condition()` gives a true value and return it, or None if time runs out."""
         deadline_s = time.monotonic() + timeout_s
         while True:
             with self.lock:
                 self.poll()
-                if condition():
-                    return True
+                if value := condition():
+                    return value
+            self.check()
             if not time.monotonic() < deadline_s:
-                return False
+                return None
             time.sleep(POLL_S)
 
     def wait(
-        self, condition: Callable[[], object], timeout_s: float, why: Callable[[], str]
-    ) -> None:
-        """Return once `condition()` holds, or raise `So106Error(why())`."""
-        if not self.until(condition, timeout_s):
-            with self.lock:
-                raise So106Error(why())
+        self,
+        condition: Callable[[], T | None],
+        what: str | Callable[[], str],
+        timeout_s: float | None = None,
+    ) -> T:
+        """As `until`, but raise `TimedOut`. `what` names what is awaited, or gives the message."""
+        timeout_s = self.patience_s if timeout_s is None else timeout_s
+        if value := self.until(condition, timeout_s):
+            return value
+        with self.lock:
+            raise TimedOut(what() if callable(what) else f"waited {timeout_s:g} s for {what}")
 
     def nodes(self) -> Iterator[str]:
         """Yield the arm's living nodes as they are heard, until no more turn up."""
@@ -90,45 +142,40 @@ class Connection:
             with self.lock:
                 return self.node.peers.alive(clock.now()) - seen
 
-        self.wait(news, REPLY_WITHIN_S, self.absence)
+        self.wait(news, self.absence)
         while self.until(news, MISSING_AFTER_S):
             for name in sorted(news()):
                 seen.add(name)
                 yield name
 
-    def client(self, service: Service) -> tuple[Any, threading.Lock]:
-        """A service's client, and the lock on its use. One made early is found before its call."""
+    def advertise(self, topic: Topic) -> Any:
+        """A topic's publisher. One made early is found before its first message."""
+        with self.lock:
+            if topic not in self._publishers:
+                qos = topic.publisher_qos
+                self._publishers[topic] = self.node.create_publisher(topic.type, topic.name, qos)
+            return self._publishers[topic]
+
+    def caller(self, service: Service) -> Caller:
+        """A service's caller. One made early is found before its call."""
         with self.lock:
             self.poll()
-            if service not in self._clients:
-                made: Any = self.node.create_client(service.type, service.name)
-                self._clients[service] = made, threading.Lock()
-            return self._clients[service]
+            if service not in self._callers:
+                self._callers[service] = Caller(self.node, service)
+            return self._callers[service]
 
     def call(self, service: Service, **fields: Any) -> Any:
-        """Return a service's reply. `stop` is asked for again until one comes."""
-        (client, turn), request = self.client(service), service.type.Request(**fields)
-        asked: dict[int, float] = {}
-        replies = []
-
-        def answered() -> bool:
-            now_s = time.monotonic()
-            due = not asked or (service is topics.STOP and now_s > max(asked.values()) + RESEND_S)
-            if due and client.service_is_ready():
-                asked[client.handle.send_request(request)] = now_s
-            header, reply = client.handle.take_response(service.type.Response)
-            if header is not None and header.request_id.sequence_number in asked:
-                replies.append(reply)
-            return bool(replies)
+        """Return a service's reply."""
+        caller = self.caller(service)
 
         def silence() -> str:
-            if asked or self.node.peers.alive(clock.now()):
+            if caller.sent_s < math.inf or self.node.peers.alive(clock.now()):
                 return f"the {service.node} node did not answer {service.name}"
             return self.absence()
 
-        with turn:
-            self.wait(answered, REPLY_WITHIN_S, silence)
-        return replies[0]
+        with caller.turn:
+            caller.ask(**fields)
+            return self.wait(lambda: caller.poll(clock.now()), silence)
 
     def trigger(self, service: Service, **fields: Any) -> str:
         """Call a Trigger or a SetBool, and return its message or raise its refusal."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import pairwise
 
 from so106_core.interface.status import StatusValue
@@ -9,6 +10,7 @@ from so106_ros.wire.status import ERROR, OK, WARN, Report
 
 HEARTBEAT_PERIOD_S = 0.4
 MISSING_AFTER_S = 1.5
+_MISSED_BEATS = 4
 FAREWELL = " is leaving"
 
 
@@ -51,30 +53,32 @@ class LoopStatistics:
 class Peers:
     """The other nodes of this arm that have been heard, and those that have fallen silent.
 
-    Every node keeps this list, so that whichever dies or freezes, another one names it.
+    Every node keeps this list, so that whichever dies or freezes, another one names it. Silence
+    is counted in this node's own beats as well as in time, so its own stall blames nobody.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, own_name: str) -> None:
         self.missing: list[str] = []
+        self._own_name = own_name
         self._heard_s: dict[str, float] = {}
-        self._checked_s = 0.0
+        self._missed: Counter[str] = Counter()
 
     def hear(self, text: str, now_s: float) -> None:
         """Take a heartbeat: a node's name, with FAREWELL after it if it will not be missed."""
         if text.endswith(FAREWELL):
             self._heard_s.pop(text.removesuffix(FAREWELL), None)
         elif text in self._heard_s or (len(self._heard_s) < 32 and len(text) < 64):
-            self._heard_s[text] = now_s
+            self._heard_s[text], self._missed[text] = now_s, 0
 
     def alive(self, now_s: float) -> set[str]:
         return {name for name, at in self._heard_s.items() if now_s - at <= MISSING_AFTER_S}
 
     def check(self, now_s: float) -> bool:
-        """Update `missing`, and return whether it changed."""
-        if now_s - self._checked_s > 2 * HEARTBEAT_PERIOD_S:  # It was we who were not listening.
-            self._heard_s.update({n: now_s for n in self._heard_s if n not in self.missing})
-        self._checked_s, before = now_s, self.missing
-        self.missing = sorted(n for n, at in self._heard_s.items() if now_s - at > MISSING_AFTER_S)
+        """Call at each beat, with no heartbeat waiting. Returns whether `missing` changed."""
+        others, before = self._heard_s.keys() - {self._own_name}, self.missing
+        self._missed = Counter({name: self._missed[name] + 1 for name in others})
+        silent = others - self.alive(now_s)
+        self.missing = sorted(name for name in silent if self._missed[name] >= _MISSED_BEATS)
         return self.missing != before
 
     def report(self) -> Report:

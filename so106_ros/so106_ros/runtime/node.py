@@ -93,14 +93,16 @@ class Node(rclpy.node.Node):
         self.refusals = RefusalLog()
         self.log = Log(self.get_logger().name)
         self.params = Parameters(self, self.refuse)
-        self.peers = Peers()
+        self.peers = Peers(self.get_name())
         self.label = self.get_fully_qualified_name().lstrip("/")
         self.hardware_id = f"so106{self.get_namespace().rstrip('/')}"
         self._reporters: list[Callable[[], Sequence[Report]]] = []
         self._qos_events: list[tuple[str, Any]] = []
         self._diagnostics = self.publisher(topics.DIAGNOSTICS)
         self._heartbeat = self.publisher(topics.HEARTBEAT)
-        self.subscribe(topics.HEARTBEAT, lambda data, at: self.peers.hear(decode_text(data), at))
+        self._take_heartbeat = self.subscribe(
+            topics.HEARTBEAT, lambda data, at: self.peers.hear(decode_text(data), at)
+        )
         self.every(HEARTBEAT_PERIOD_S, self._beat)
         self.every(0.5, self._log_mismatches)
         self.every(1.0, self._diagnose)
@@ -220,6 +222,12 @@ class Node(rclpy.node.Node):
         """Add parts to this node's `/diagnostics`. `reporter` is called once a second."""
         self._reporters.append(reporter)
 
+    def hear_peers(self) -> None:
+        """Take every heartbeat that is waiting. A busy loop falls behind with them."""
+        for _ in range(topics.HEARTBEAT.depth):
+            if not self._take_heartbeat():
+                break
+
     def take_leave(self) -> None:
         """Tell the other nodes not to miss this one: for a node that the arm can do without."""
         self._heartbeat(encode_text(self.get_name() + FAREWELL))
@@ -231,6 +239,7 @@ class Node(rclpy.node.Node):
 
     def _beat(self, now_s: float) -> None:
         self._heartbeat(encode_text(self.get_name()))
+        self.hear_peers()
         if self.peers.check(now_s):
             self._publish_reports(now_s, [self.peers.report()])
             if self.peers.missing:

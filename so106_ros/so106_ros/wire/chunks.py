@@ -17,7 +17,7 @@ from so106_core.errors import Refusal
 from so106_core.interface.checks import check_point_count, check_times, check_values
 from so106_core.interface.commands import Chunk, Owner
 from so106_core.interface.tickets import Ticket
-from so106_core.robot import BASE_FRAME, TOOL_FRAME
+from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE
 from so106_ros.wire.cdr import Reader, Writer
 from so106_ros.wire.geometry import check_frame, pose_values, to_poses
 from so106_ros.wire.tickets import sent_suffix, split_sent
@@ -26,7 +26,7 @@ MAX_LABEL = 200
 
 # Each sequence of a point, with the number of float64 values in one of its elements.
 _JOINT_FIELDS = {"positions": 1, "velocities": 1, "accelerations": 1, "effort": 1}
-_POSE_FIELDS = {"transforms": 7, "velocities": 6, "accelerations": 6}
+_POSE_FIELDS = {"transforms": 7, "velocities": TWIST_SIZE, "accelerations": TWIST_SIZE}
 
 
 class PoseChunk(NamedTuple):

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from so106_core.arrays import Array
 from so106_core.errors import Refusal
-from so106_core.robot import BASE_FRAME, TOOL_FRAME
+from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE
 from so106_ros.wire.cdr import Reader, Writer
 
 BASE_ONLY = (BASE_FRAME,)
@@ -91,7 +91,7 @@ def decode_vector(data: bytes, now_s: float, frames: Sequence[str] = BASE_OR_TOO
     """Read a TwistStamped or a WrenchStamped: their bytes are alike."""
     reader = Reader(data)
     stamp_s, frame_id = reader.header(now_s)
-    values = reader.doubles(6)
+    values = reader.doubles(TWIST_SIZE)
     if not np.isfinite(values).all():
         raise Refusal("the message holds NaN or infinity")
     return Stamped(stamp_s, check_frame(frame_id, frames), values)
@@ -104,7 +104,7 @@ def encode_pose(time_s: float | None, pose: Array, frame: str = BASE_FRAME) -> b
 
 def encode_vector(time_s: float | None, values: ArrayLike, frame: str = BASE_FRAME) -> bytes:
     """Return a TwistStamped or a WrenchStamped, from six values."""
-    return Writer().header(time_s, frame).doubles(np.reshape(values, 6)).finish()
+    return Writer().header(time_s, frame).doubles(np.reshape(values, TWIST_SIZE)).finish()
 
 
 def encode_path(time_s: float | None, poses: Sequence[Array] | Array) -> bytes:

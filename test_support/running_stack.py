@@ -1,56 +1,38 @@
-"""A whole stack of real node processes, with a probe on it."""
+"""A whole stack of real node processes, observed, for tests and benchmarks."""
 
 from __future__ import annotations
 
 import signal
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+from rclpy.parameter import Parameter
+from rclpy.serialization import deserialize_message
 
 from so106_bringup.nodes import Options, keep_discovery_local
-from so106_bringup.probe import Probe
 from so106_bringup.processes import NodeProcesses
-from so106_core.interface.status import HALTED
+from so106_bringup.scenarios import Reach, Truth, reach, reachable_poses
+from so106_bringup.startup import wait_for_nodes
 from so106_ros import topics
-from so106_ros.wire.text import decode_text
-from so106_teleop import protocol
+from so106_ros.runtime.observer import Observer
+from so106_ros.topics import Service, Topic
 
 START_TIMEOUT_S = 240.0  # The first start compiles.
 
-_STATUSES = {
-    "controller": topics.CONTROLLER_STATUS,
-    "ik": topics.IK_STATUS,
-    "planner": topics.PLANNER_STATUS,
-    "teleop": protocol.STATUS,
-}
+
+def reach_all(observer: Observer, truth: Truth = None) -> list[Reach]:
+    """Go through the 20 poses, and raise AssertionError at the first that does not settle."""
+    results = []
+    for number, pose in enumerate(reachable_poses(), 1):
+        results.append(reach(observer, pose, truth))
+        if not results[-1].settled:
+            statuses = observer.status(topics.IK_STATUS), observer.status()
+            raise AssertionError(f"pose {number}: {results[-1]}, with {statuses}")
+    return results
 
 
-def private_namespace(purpose: str) -> str:
-    """A namespace that no real arm is in."""
-    return f"so106_{purpose}_{uuid.uuid4().hex[:8]}"
-
-
-def wait_for_nodes(probe: Probe, names: Sequence[str], timeout_s: float = START_TIMEOUT_S) -> None:
-    """Wait until these nodes are compiled, in their loops, and hearing what they depend on."""
-    heartbeats = probe.watch(topics.HEARTBEAT, keep=100)
-    statuses = [probe.watch(_STATUSES[name]) for name in names if name in _STATUSES]
-    for messages in (heartbeats, *statuses):
-        messages.clear()
-    for name in names:
-        probe.wait(
-            lambda: name in map(decode_text, heartbeats.copy()),  # noqa: B023
-            f"node {name} to start",
-            timeout_s,
-        )
-    probe.wait(lambda: all(statuses), "the nodes to hear each other", timeout_s)
-
-
-def obeys(probe: Probe) -> bool:
-    """Whether the controller takes targets: it is neither stopped nor in fault."""
-    return probe.status().state not in HALTED
-
-
-class Rig(Probe):
+class RunningStack(Observer):
     """Starts the nodes and waits for them. As a context manager, it ends them too.
 
     Args:
@@ -74,7 +56,8 @@ class Rig(Probe):
             parameters = {name: {"await_scene": False, **given.get(name, {})} for name in only}
         self.processes = NodeProcesses(options, parameters, logs)
         self._logs = logs
-        super().__init__(options.absolute_namespace, self.processes.check)
+        super().__init__(options.absolute_namespace)
+        self.check = self.processes.check
         try:
             for topic in topics.TOPICS:
                 if topic.role == "in":
@@ -85,7 +68,7 @@ class Rig(Probe):
             self.close()
             raise
 
-    def __enter__(self) -> Rig:
+    def __enter__(self) -> RunningStack:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -99,7 +82,16 @@ class Rig(Probe):
         """Start nodes, or start them again, and wait for them."""
         for name in names:
             self.processes.start(name)
-        wait_for_nodes(self, names)
+        wait_for_nodes(self, names, START_TIMEOUT_S)
+
+    def message(self, topic: Topic) -> Any:
+        return deserialize_message(self.latest(topic), topic.type)
+
+    def set_parameter(self, node: str, name: str, value: Any) -> Any:
+        """Set a parameter, and return the SetParametersResult."""
+        service = Service(f"{node}/set_parameters", "rcl_interfaces/SetParameters", node, "")
+        parameters = [Parameter(name, value=value).to_parameter_msg()]
+        return self.call(service, parameters=parameters).results[0]
 
     def kill(self, name: str) -> None:
         child = self.processes.children.pop(name)
@@ -116,6 +108,6 @@ class Rig(Probe):
         return self.processes.children[name].pid
 
     def log(self, name: str) -> str:
-        """All that the node has printed, if the rig has a folder for logs."""
+        """All that the node has printed, if there is a folder for logs."""
         path = self._logs and self._logs / f"{name}.log"
         return path.read_text(errors="replace") if path and path.exists() else ""

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_bringup.probe import Probe
 from so106_core.interface.commands import Chunk
 from so106_core.scene import Obstacle
 from so106_description.figures import load_figures
 from so106_ik import Kinematics
 from so106_ros import clock, topics
+from so106_ros.runtime.observer import Observer
 from so106_ros.topics import Topic
 from so106_ros.wire.cdr import Writer
 from so106_ros.wire.chunks import encode_chunk, encode_pose_chunk
@@ -109,14 +109,14 @@ def inputs() -> list[Input]:
 
 
 @contextmanager
-def flooding(probe: Probe, factor: float = 10.0) -> Iterator[list[int]]:
+def flooding(observer: Observer, factor: float = 10.0) -> Iterator[list[int]]:
     """Publish on every input at `factor` times its usual rate, every other message invalid.
 
     Yields the live count of messages sent on each.
     """
     rows, done = inputs(), threading.Event()
     sent = [0] * len(rows)
-    publishers = [probe.advertise(row.topic) for row in rows]
+    publishers = [observer.advertise(row.topic) for row in rows]
     supplies = [(cycle(row.valid), cycle(row.invalid.values())) for row in rows]
 
     def pour() -> None:
@@ -137,10 +137,11 @@ def flooding(probe: Probe, factor: float = 10.0) -> Iterator[list[int]]:
         thread.join()
 
 
-def stop_delay_s(probe: Probe) -> float:
+def stop_delay_s(observer: Observer) -> float:
     """Call `stop`, and return the time from sending the request until the controller acted."""
-    probe.call(topics.RESUME)
-    probe.wait(lambda: probe.status().state != "stopped", "the controller to resume")
-    probe.call(topics.STOP)
-    probe.wait(lambda: probe.status().state == "stopped", "the controller to stop")
-    return float(probe.status().values["owner_since_s"]) - probe.requested_s
+    stop = observer.caller(topics.STOP)
+    observer.call(topics.RESUME)
+    observer.wait(lambda: observer.status().state != "stopped", "the controller to resume")
+    observer.call(topics.STOP)
+    observer.wait(lambda: observer.status().state == "stopped", "the controller to stop")
+    return float(observer.status().values["owner_since_s"]) - stop.sent_s

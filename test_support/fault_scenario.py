@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_bringup.rig import Rig, obeys
+from running_stack import RunningStack
+from so106_bringup.startup import obeys
 from so106_core.arrays import Array, floats
 from so106_description.figures import load_figures
 from so106_ik import Kinematics
@@ -34,7 +35,7 @@ class Outcome(NamedTuple):
         return self.strayed_rad < 0.1 and self.drifted_rad < 0.02 and self.rejoin_gap_rad < 0.1
 
 
-def _positions(rig: Rig, topic: Topic, since_s: float) -> tuple[Array, Array]:
+def _positions(rig: RunningStack, topic: Topic, since_s: float) -> tuple[Array, Array]:
     samples = rig.joint_history(topic, since_s)
     positions = floats([sample.position[:6] for sample in samples]).reshape(-1, 6)
     return floats([sample.stamp_s for sample in samples]), positions
@@ -44,12 +45,12 @@ def _spread(positions: Array) -> float:
     return float(np.ptp(positions, axis=0).max()) if len(positions) else 0.0
 
 
-def _missing(rig: Rig, witness: str, since_s: float) -> str | None:
+def _missing(rig: RunningStack, witness: str, since_s: float) -> str | None:
     reports = rig.diagnostics(f"{witness}: nodes", since_s)
     return str(reports[-1].values["missing"]) if reports else None
 
 
-def _command(rig: Rig, node: str, q: Array) -> None:
+def _command(rig: RunningStack, node: str, q: Array) -> None:
     """Head for q by way of `node`, or by the planner if it has no command of its own."""
     if node == "ik":
         rig.publish(topics.TARGET_POSE, encode_pose(None, Kinematics().fk(q)))
@@ -57,7 +58,7 @@ def _command(rig: Rig, node: str, q: Array) -> None:
         rig.publish(topics.GOAL_JOINT, encode_joints(None, load_figures().arm_names, q))
 
 
-def _go(rig: Rig, node: str, q: Array) -> None:
+def _go(rig: RunningStack, node: str, q: Array) -> None:
     """Get there, resuming and asking again as a user would while the nodes find each other."""
     asked_s, reporter = -np.inf, topics.IK_STATUS if node == "ik" else topics.PLANNER_STATUS
 
@@ -79,7 +80,7 @@ def _go(rig: Rig, node: str, q: Array) -> None:
     rig.wait(there, f"the arm to obey {node}")
 
 
-def strike(rig: Rig, node: str, *, kill: bool) -> Outcome:
+def strike(rig: RunningStack, node: str, *, kill: bool) -> Outcome:
     """Run the scenario. Raises `TimedOut` if the node is never named, or never obeyed again."""
     home = load_figures().poses["home"]
     swing = floats([SWING_RAD, 0, 0, 0, 0, 0])
