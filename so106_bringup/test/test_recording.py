@@ -61,7 +61,6 @@ def killed(rig, tmp_path_factory):
     path = tmp_path_factory.mktemp("recording") / "run.mcap"
     with so106(rig, "record", path) as recorder, Arm(rig.options.namespace) as arm:
         assert recorder.stdout.readline().startswith("Recording")
-        rig.wait(lambda: rig.node.count_subscribers(topics.JOINT_TRAJECTORY.name) > 1, "discovery")
         rig.wait(lambda: path.stat().st_size > 20_000, "the first second")
         arm.send_chunk(np.outer(np.sin(np.linspace(0, np.pi / 2, 45)) ** 2, GOAL), 30.0).wait(30)
         size = count(path, "reference")
@@ -80,6 +79,7 @@ def test_a_killed_recording_is_reported_on(rig, killed):
     figures = json.loads(killed.with_suffix(".json").read_text())
     assert figures["cut_off"] and figures["targets"] == {"joint_trajectory": 1}
     assert figures["asked_vs_commanded"]["compared_s"] > 1.0 and not figures["unreadable"]
+    assert figures["missing"]["count"] == 0
 
 
 def test_a_replay_goes_to_the_start_and_then_to_the_same_end(rig, killed):
@@ -97,6 +97,8 @@ def test_an_interrupted_recording_is_whole_and_is_not_overwritten(rig, tmp_path)
     with so106(rig, "record", path) as recorder:
         assert recorder.stdout.readline().startswith("Recording")
         rig.wait(lambda: path.stat().st_size > 20_000, "the first second")
+        with Arm(rig.options.namespace) as arm:  # A new client's first command, sent at once.
+            arm.send_chunk([arm.state.reference[:6]], times_s=[0.2]).wait(30)
         recorder.send_signal(signal.SIGTERM)
         assert recorder.wait(60) == 0
     with so106(rig, "record", path) as recorder:
@@ -105,7 +107,7 @@ def test_an_interrupted_recording_is_whole_and_is_not_overwritten(rig, tmp_path)
         reader = make_reader(file, validate_crcs=True)
         assert reader.get_header().profile == "ros2" and reader.get_summary().chunk_indexes
         recorded = {channel.topic for _, channel, _ in reader.iter_messages()}
-    names = ("joint_states", "reference", "action_schema", "controller/status")
+    names = ("joint_states", "reference", "action_schema", "controller/status", "joint_trajectory")
     assert {f"/{rig.options.namespace}/{name}" for name in names} <= recorded
 
 

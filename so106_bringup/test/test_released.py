@@ -199,4 +199,4 @@ def test_its_recording_is_reported_whole(tmp_path):
     report = json.loads((tmp_path / "run.json").read_text())
     assert (report["duration_s"], report["targets"]) == (14.1, {"joint_trajectory": 18})
     assert not report["cut_off"] and not report["unreadable"]
-    assert report["verdict"]["blame"] == "neither"
+    assert report["verdict"]["blame"] == "neither" and not report["missing"]["count"]

@@ -381,6 +381,8 @@ def test_silence_is_a_fault_and_the_arm_stays_put_when_it_ends(rig, how):
     rig.run(1.0)
     assert not rig.states and "elbow_flex (id 3)" in rig.driver.info.fault
     assert ("shoulder_pan" in rig.driver.info.fault) == (how != "one silent")
+    silent = [health.silent(rig.port.now()) for health in rig.driver.health]
+    assert sum(silent) == (1 if how == "one silent" else len(silent))
 
     rig.aim(shoulder_pan=1.0)
     rig.port.plugged, rig.faults.silent = True, set()

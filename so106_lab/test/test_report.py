@@ -35,7 +35,7 @@ from so106_ros.wire.chunks import decode_chunk, encode_chunk, encode_pose_chunk
 from so106_ros.wire.geometry import decode_pose, decode_vector, encode_pose, encode_vector
 from so106_ros.wire.joints import decode_joints, encode_joints
 from so106_ros.wire.text import encode_json
-from so106_ros.wire.tickets import read_ticket
+from so106_ros.wire.tickets import dated, read_ticket, stamped
 from so106_sim.backend import PlantSettings
 
 FIGURES = load_figures()
@@ -227,6 +227,27 @@ def test_an_old_stop_excuses_no_refusal(figures_of):
     figures = figures_of(act)
     assert [refusal["halted"] for refusal in figures["refusals"]["list"]] == [True, False]
     assert figures["verdict"]["blame"] == "policy"
+
+
+@pytest.mark.parametrize("named_by", ["sending", "stamp", "arrival"])
+@pytest.mark.parametrize("lost", [False, True])
+def test_an_obeyed_command_is_in_the_recording_or_is_called_missing(figures_of, named_by, lost):
+    def act(running):
+        for pan in (0.02, 0.0):
+            now_s = running.stack.now_s
+            data = encode_chunk(Chunk(now_s, NAMES[:1], np.array([0.3]), np.array([[pan]])))
+            data = {"sending": dated(data, now_s - 1e-3), "arrival": stamped(data, None)}.get(
+                named_by, data
+            )
+            if not (lost and pan):
+                running.recorder.add(topics.JOINT_TRAJECTORY, data)
+            deliver(running.stack, topics.JOINT_TRAJECTORY, data)
+            running.run(0.6)
+
+    figures = figures_of(act)
+    assert figures["missing"]["count"] == lost
+    assert ("missing from the recording: 1" in figures["verdict"]["summary"]) == lost
+    assert (figures["verdict"]["summary"] == "The arm did what was asked.") != lost
 
 
 def test_the_page_stands_alone_and_shows_names_as_text(eventful):
@@ -541,6 +562,7 @@ def test_a_recorder_that_hears_no_arm_spoils_no_file(eventful, tmp_path, monkeyp
     arrivals = []
     observer = SimpleNamespace(namespace="/", take=lambda: arrivals[:], close=lambda: None)
     monkeypatch.setattr("so106_ros.runtime.observer.Observer", lambda *_: observer)
+    observer.watch = observer.meet_listeners = lambda _: None
     monkeypatch.setattr(record, "_PATIENCE_S", 0.0)
     old, new = tmp_path / "old.mcap", tmp_path / "new.mcap"
     shutil.copy(eventful, old)

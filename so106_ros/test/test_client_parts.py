@@ -11,7 +11,9 @@ from so106_ros.client import Arm, arguments
 from so106_ros.client.arm_clock import ArmClock
 
 FIGURES = load_figures()
-SCHEMA = SimpleNamespace(joints=FIGURES.names, lower=FIGURES.lower, upper=FIGURES.upper)
+SCHEMA = SimpleNamespace(
+    joints=FIGURES.names, dof=FIGURES.dof, lower=FIGURES.lower, upper=FIGURES.upper
+)
 
 
 @pytest.mark.parametrize("skew_s", [-3600.0, 0.0, 1e8])

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,11 +16,14 @@ from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 
 from so106_core.errors import Refusal
+from so106_core.interface.status import Status
 from so106_ros import clock, topics
+from so106_ros.runtime.connection import Connection
 from so106_ros.runtime.health import FAREWELL, Peers
 from so106_ros.runtime.log import BURST_LINES, Throttle
 from so106_ros.runtime.loops import next_deadline, run_on_arrival, run_paced, run_with_executor
-from so106_ros.runtime.node import Node
+from so106_ros.runtime.node import Node, StatusPublisher
+from so106_ros.wire.status import decode_status
 
 serial = itertools.count()
 
@@ -181,6 +185,29 @@ def test_a_node_that_is_behind_misses_neither_itself_nor_a_peer_that_beats(node,
         time.sleep(0.02)  # For delivery. Any one of four heartbeats will do.
         node._beat(now_s + beat * beat_s)
     assert lines == ["Missing node: planner"]
+
+
+def test_a_newcomer_waits_for_each_listener_that_the_controller_counts(node):
+    topic, polls, heard = topics.CONTROLLER_STATUS, itertools.count(), []
+    statuses = StatusPublisher(node, topic)
+    take = node.subscribe(topic, lambda data, _: heard.append(decode_status(data)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROS_DOMAIN_ID", str(node.context.get_domain_id()))
+        patch.setattr("so106_ros.runtime.connection.MEET_WITHIN_S", 30.0)
+        with closing(Connection(node.get_namespace())) as newcomer:
+
+            def counted():
+                statuses.publish(Status("holding", {}), 0.0)
+                return take() and heard[-1].values["listeners"] == 1
+
+            def status():  # It counts a second listener, which is found only later.
+                if next(polls) == 20:
+                    node.subscribe(topic, print)
+                return Status("holding", {"listeners": 2})
+
+            newcomer.wait(counted, "the count", 30.0)
+            newcomer.meet_listeners(status)
+            assert newcomer.node.count_subscribers(topic.name) == 2
 
 
 def test_only_the_runtime_uses_rclpys_private_parts():

@@ -120,6 +120,8 @@ class Driver:
                 return state if self._fault and self._mended_s == mended_s else None
         except PortError as error:
             self._readings = [None] * len(self._ids)
+            for health in self.health:
+                health.update(None)
             who = ", ".join(health.who for health in self.health)
             self._fault, self._mended_s = f"no answer from {who}: {error}", None
             return None

@@ -78,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
     with stop_requests() as requests, closing(Observer(args.namespace, wanted)) as observer:
         arrivals = _await_arm(observer, requests, patient=args.duration == math.inf)
         heard_s, flush_s = time.monotonic(), 0.0
+        statuses = observer.watch(topics.CONTROLLER_STATUS)
+        observer.meet_listeners(lambda: observer.status() if statuses else None)
         with open(path, "wb") as file, closing(RecordingWriter(file, args.namespace)) as writer:
             print(f"Recording to {path}. Ctrl+C ends it.", flush=True)
             last_round = False

@@ -68,11 +68,12 @@ def _heading(summary: dict[str, Any]) -> list[str]:
     if summary["cut_off"]:
         notes.append("The file is cut off or damaged. This report covers what comes before that.")
     notes += [f"Unreadable messages on {t}: {n}." for t, n in summary["unreadable"].items()]
+    style = "incomplete" if summary["missing"]["count"] else verdict["blame"]
     reasons = [f"{side.title()}: {why}" for side in ("policy", "arm") for why in verdict[side]]
     return [
         _text("h1", summary["recording"]),
         *(_text("p", note, "note") for note in notes),
-        f'<section class="verdict {verdict["blame"]}">{_text("h2", verdict["summary"])}',
+        f'<section class="verdict {style}">{_text("h2", verdict["summary"])}',
         f"<ul>{''.join(_text('li', reason) for reason in reasons)}</ul>" if reasons else "",
         "</section>",
     ]

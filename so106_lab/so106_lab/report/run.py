@@ -16,6 +16,7 @@ from so106_core.robot import Figures
 from so106_description.figures import load_figures, tool_names
 from so106_lab.recording.reader import SCHEMA_TOPIC, Entry, Recording
 from so106_lab.recording.script import status_values
+from so106_lab.report.missing import Ledger
 from so106_lab.report.streams import Series, Stream, joint_row, wrench_row
 from so106_lab.report.targets import OWNERS, Target, read_target
 
@@ -62,6 +63,7 @@ class Run:
     phases: dict[str, list[Phase]]
     refusals: list[Refused]
     unreadable: Counter[str]  # Messages that were passed over, by topic.
+    missing: list[tuple[float, str]]  # The time and id of each accepted command that it lacks.
 
     def during(self, node: str, key: str, words: tuple[str, ...]) -> Mask:
         """For each measured sample, whether that field of the node's status holds such a word."""
@@ -75,6 +77,7 @@ class Run:
 class _Statuses:
     phases: dict[str, list[Phase]] = field(default_factory=lambda: {node: [] for node in NODES})
     refusals: list[Refused] = field(default_factory=list)
+    ledger: Ledger = field(default_factory=Ledger)
     _last: dict[str, tuple[bytes, int]] = field(default_factory=dict)
 
     def add(self, entry: Entry) -> None:
@@ -86,6 +89,7 @@ class _Statuses:
         values = status_values(status)
         count = int(values.get("refusals", 0))
         self._last[node] = entry.data, count
+        self.ledger.add_results(entry, values.get("results", "[]"))
         owner, mode, guard = (values.get(key, "") for key in ("owner", "mode", "guard"))
         cause = values.get("fault") or values.get("reason", "")
         phase = Phase(
@@ -135,6 +139,7 @@ def load_run(recording: Recording) -> Run:
             if entry.topic in streams:
                 streams[entry.topic].add(entry)
             elif entry.topic in OWNERS:
+                statuses.ledger.add_command(entry)
                 targets += filter(None, [read_target(entry, figures)])
             elif entry.topic == "residual_joint":
                 residuals_s.append(entry.time_s)
@@ -142,7 +147,7 @@ def load_run(recording: Recording) -> Run:
                 schema = _schema(entry) if _schema(entry)["tool"] == figures.tool else schema
             else:
                 statuses.add(entry)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
             unreadable[entry.topic] += 1
 
     series = {name: stream.finish() for name, stream in streams.items()}
@@ -171,5 +176,7 @@ def load_run(recording: Recording) -> Run:
     }
     refusals = [refusal._replace(time_s=refusal.time_s - zero_s) for refusal in statuses.refusals]
     targets.sort(key=lambda target: target.arrival_s)
-    inputs = targets, np.sort(residuals_s) - zero_s, phases, refusals, unreadable
+    lost = statuses.ledger.missing(float(series["reference"].arrivals_s[-1]))
+    missing = [(time_s - zero_s, name) for time_s, name in lost]
+    inputs = targets, np.sort(residuals_s) - zero_s, phases, refusals, unreadable, missing
     return Run(schema, figures, began_s, measured, reference, wrench, contact, *inputs)

@@ -157,6 +157,10 @@ def summarise(run: Run, timeline: Timeline, tolerance_m: float) -> dict[str, Any
             for kind, values in latencies_s(run, timeline).items()
         },
         "targets": dict(Counter(target.topic for target in run.targets)),
+        "missing": {
+            "count": len(run.missing),
+            "list": [{"time_s": time_s, "id": name} for time_s, name in run.missing[:MAX_LISTED]],
+        },
         "unreadable": dict(run.unreadable),
         "action_schema": run.schema,
     }

@@ -105,9 +105,16 @@ def judge(run: Run, timeline: Timeline, tolerance_m: float) -> dict[str, Any]:
     policy = _against_policy(run, timeline, tolerance_m)
     arm, joint = _against_arm(run, timeline, tolerance_m)
     blame = ("both" if arm else "policy") if policy else ("arm" if arm else "neither")
+    summary = HEADLINES[blame]
+    if run.missing:
+        time_s, name = run.missing[0]
+        summary = (
+            f"Commands that the arm accepted are missing from the recording: {len(run.missing)}, "
+            f"the first on {name.partition('@')[0]} at {time_s:.1f} s. "
+        ) + ("The rest shows no fault." if blame == "neither" else f"By the rest: {summary}")
     return {
         "blame": blame,
-        "summary": HEADLINES[blame],
+        "summary": summary,
         "policy": policy,
         "arm": arm,
         "joint": joint,

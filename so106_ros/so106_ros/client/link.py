@@ -89,6 +89,7 @@ class Link(Connection):
         atexit.register(self.close)
         try:
             self.wait(self._heard_all, self.absence, timeout_s)
+            self.meet_listeners(lambda: self._watch.status)
             self.reach(topics.TARGET_JOINT)
             self.reach(topics.JOINT_TRAJECTORY)
         except BaseException:

@@ -20,6 +20,7 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.validate_namespace import validate_namespace
 
 from so106_core.errors import Refusal, So106Error
+from so106_core.interface.status import Status
 from so106_ros import clock, topics
 from so106_ros.runtime.health import MISSING_AFTER_S
 from so106_ros.runtime.node import Node, message_taker
@@ -30,6 +31,7 @@ T = TypeVar("T")
 POLL_S = 0.005
 REPLY_WITHIN_S = 5.0
 RESEND_S = 0.25
+MEET_WITHIN_S = 3.5  # Fast DDS repeats its announcements every 3 s.
 
 
 class TimedOut(So106Error):
@@ -147,6 +149,21 @@ class Connection:
             for name in sorted(news()):
                 seen.add(name)
                 yield name
+
+    def meet_listeners(self, status: Callable[[], Status | None]) -> None:
+        """Wait until we have found as many listeners to the controller's `status` as it has.
+
+        Processes find each other pair by pair, and what is sent before then is lost. So a new
+        client and a recorder must meet before a command goes out. A listener that was killed is
+        still counted for a while, so the wait is bounded and never fails.
+        """
+
+        def met() -> bool:
+            known = newest.values.get("listeners", 0) if (newest := status()) else 0
+            return self.node.count_subscribers(topics.CONTROLLER_STATUS.name) >= int(known)
+
+        self.until(bool, 0.1)  # For a status that counts us too.
+        self.until(met, MEET_WITHIN_S)
 
     def advertise(self, topic: Topic) -> Any:
         """A topic's publisher. One made early is found before its first message."""

@@ -269,7 +269,7 @@ class StatusPublisher:
 
     def __init__(self, node: Node, topic: Topic, period_s: float = 0.05) -> None:
         self._node = node
-        self._publish = node.publisher(topic)
+        self._publisher: Any = node.create_publisher(topic.type, topic.name, topic.publisher_qos)
         self._period_s = period_s
         self._key: object = None
         self._due_s = -math.inf
@@ -281,5 +281,6 @@ class StatusPublisher:
 
     def publish(self, status: Status, now_s: float) -> None:
         node, self._due_s = self._node, now_s + self._period_s
-        whole = replace(status, values={**status.values, **node.refusals.values()})
-        self._publish(encode_status(whole, node.label, node.hardware_id))
+        listeners = {"listeners": self._publisher.get_subscription_count()}
+        whole = replace(status, values={**status.values, **node.refusals.values(), **listeners})
+        self._publisher.handle.publish_raw(encode_status(whole, node.label, node.hardware_id))
