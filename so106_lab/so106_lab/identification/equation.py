@@ -27,81 +27,72 @@ from so106_core.robot import D_PERIOD_S, GRAVITY_M_S2, Figures
 from so106_description.identified import GEAR_RANGES, RANGES, ArmModel, JointModel
 from so106_lab.identification.signals import DELAYS_S, SPEEDS_RAD_S, Signals
 
-# Places in the vector of unknowns.
-STRENGTH = 0  # log of the factor on every servo's stiffness
-OWN_STRENGTH = slice(1, 7)  # log of each servo's further factor
-MASS = 7  # log of the factor on every link's mass
-OWN_MASS = slice(8, 14)  # log of each link's further factor
-SHIFT = slice(14, 24)  # m: the centres of mass of links 2 to 6, two ways across each joint's axis
-PAYLOAD = 24  # kg
-WEIGHT = 25  # log of the test weight's effect over its stated one
-ARMATURE = slice(26, 32)  # These three are each over stiffness, as a factor on the nominal ratio.
-DAMPING = slice(32, 38)
-FRICTION = slice(38, 44)
-DELAY = 44  # s
-RATTLE = slice(45, 51)  # s³: the share of a slack joint's lead that goes with its jerk
-LOAD_FRICTION = slice(51, 57)  # These two are each joint's share of its load, less the common one.
-STICTION = slice(57, 63)
-COMMON = slice(63, 65)  # The two, as all joints have them, less the nominal ones.
-CURVE = slice(65, 67)  # log of the factors on every joint's stiction speed and shape
-COUNT = 67
-
+_ANY = (-np.inf, np.inf)
 _ENGAGING_NM = 0.12  # Gravity keeps a joint's gears engaged if it exceeds this,
 _ENGAGING_RAD_S2 = 3.0  # and what this acceleration of its links takes.
 
 
-def beliefs() -> tuple[Array, Array, Array, Array]:
-    """Each unknown's expected value, standard deviation, least and greatest value."""
-    table = np.tile([0.0, 1.0, -np.inf, np.inf], (COUNT, 1))
-    table[STRENGTH, 1] = math.log(1.8)  # The published figures differ by this much.
-    table[OWN_STRENGTH, 1] = table[OWN_MASS, 1] = table[MASS, 1] = 0.15
-    table[SHIFT, 1] = 0.005
-    table[PAYLOAD] = 0.0, 1.0, *RANGES["payload_kg"][:2]
-    table[WEIGHT, 1] = 0.01  # A kitchen scale, and a weight fixed within a few millimetres.
-    table[ARMATURE] = table[DAMPING] = 1.0, 3.0, 0.05, np.inf
-    table[FRICTION] = 1.0, 10.0, 0.0, np.inf
-    table[LOAD_FRICTION, 1] = table[STICTION, 1] = 0.1
-    table[COMMON, 1] = 0.2
-    table[CURVE] = (0.0, 0.7, -2.5, 2.0), (0.0, 1.0, -0.6, 2.4)
-    table[DELAY] = 0.011, 0.05, *RANGES["delay_s"][:2]
-    table[RATTLE, 1] = 1e-3
-    return table[:, 0], table[:, 1], table[:, 2], table[:, 3]
-
-
 class Unknowns:
-    """Reads a vector of unknowns as figures of the arm."""
+    """The vector of unknowns: each one's place in it, and what it says of the arm.
+
+    `beliefs` has four rows: each one's expected value, standard deviation, least and greatest.
+    """
 
     def __init__(self, figures: Figures) -> None:
-        self.figures = figures
+        self.figures, dof = figures, figures.dof
+        rows: list[tuple[float, ...]] = []
+
+        def add(count: int, mean: float, spread: float, bounds: tuple[float, ...] = _ANY) -> slice:
+            rows.extend([(mean, spread, *bounds[:2])] * count)
+            return slice(len(rows) - count, len(rows))
+
+        # The logs of factors on every servo's stiffness and link's mass, and on each one's own.
+        self.strength, self.own_strength = add(1, 0.0, math.log(1.8)), add(dof, 0.0, 0.15)
+        self.mass, self.own_mass = add(1, 0.0, 0.15), add(dof, 0.0, 0.15)
+        # Each centre of mass but the first, two ways across its joint's axis [m].
+        self.shift = add(2 * (dof - 1), 0.0, 0.005)
+        self.payload = add(1, 0.0, 1.0, RANGES["payload_kg"])
+        self.weight = add(1, 0.0, 0.01)  # The log of the test weight's effect over its stated one.
+        # Armature, damping and no-load friction over stiffness, as factors on the nominal ratios.
+        self.armature, self.damping = (add(dof, 1.0, 3.0, (0.05, np.inf)) for _ in range(2))
+        self.friction = add(dof, 1.0, 10.0, (0.0, np.inf))
+        self.delay = add(1, 0.011, 0.05, RANGES["delay_s"])
+        self.rattle = add(dof, 0.0, 1e-3)  # A slack joint's lead for each unit of jerk [s³].
+        # What to add to each joint's load friction and stiction, and to all joints' two.
+        self.own_shares, self.shares = add(2 * dof, 0.0, 0.1), add(2, 0.0, 0.2)
+        # The logs of the factors on every joint's stiction speed and shape.
+        self.fade, self.shape = add(1, 0.0, 0.7, (-2.5, 2.0)), add(1, 0.0, 1.0, (-0.6, 2.4))
+        self.beliefs = floats(rows).T
+
         servos = [joint.servo.model for joint in figures.joints]
         self.nominal_stiffness = floats([joint.servo.stiffness for joint in figures.joints])
         own = [[s.armature, s.viscous + s.back_emf, s.friction] for s in servos]
         self._nominal_ratios = floats(own).T / self.nominal_stiffness
         self._nominal_gears = floats([[getattr(s, name) for s in servos] for name in GEAR_RANGES])
-        # The two unit directions across each of the axes of joints 2 to 6.
+        # The two unit directions across each of the axes of the joints after the first.
         self.across = floats([np.eye(3)[np.abs(j.axis) < 0.5] for j in figures.joints[1:]])
 
     def stiffness(self, x: Array) -> Array:
-        return floats(self.nominal_stiffness * np.exp(x[STRENGTH] + x[OWN_STRENGTH]))
+        return floats(self.nominal_stiffness * np.exp(x[self.strength] + x[self.own_strength]))
 
     def ratios(self, x: Array) -> Array:
-        """Armature, damping and friction over stiffness, 3 × 6 [s², s, rad]."""
-        return self._nominal_ratios * floats([x[ARMATURE], x[DAMPING], x[FRICTION]])
+        """Armature, damping and friction over stiffness, a row each [s², s, rad]."""
+        return self._nominal_ratios * floats([x[self.armature], x[self.damping], x[self.friction]])
 
     def gears(self, x: Array) -> Array:
-        """Each of `GEAR_RANGES`, 4 × 6. A share may be a little under zero."""
-        shares = self._nominal_gears[:2] + [x[LOAD_FRICTION], x[STICTION]] + x[COMMON, None]
-        return np.vstack([shares, self._nominal_gears[2:] * np.exp(x[CURVE, None])])
+        """Each of `GEAR_RANGES`, a row each. A share may be a little under zero."""
+        shares = self._nominal_gears[:2] + x[self.own_shares].reshape(2, -1) + x[self.shares, None]
+        return np.vstack([shares, self._nominal_gears[2:] * np.exp([x[self.fade], x[self.shape]])])
 
     def loads(self, x: Array) -> Array:
         """How much there is of each of the loads in `Equation`."""
-        masses = np.exp(x[MASS] + x[OWN_MASS])
-        return floats([*masses, *(np.repeat(masses[1:], 2) * x[SHIFT]), x[PAYLOAD]])
+        masses = np.exp(x[self.mass] + x[self.own_mass])
+        return floats([*masses, *(np.repeat(masses[1:], 2) * x[self.shift]), *x[self.payload]])
 
     def model(self, x: Array) -> ArmModel:
-        stiffness, masses = self.stiffness(x), self.loads(x)[:6]
+        stiffness, masses = self.stiffness(x), self.loads(x)
         armature, damping, friction = self.ratios(x) * stiffness
-        shifts = [np.zeros(3), *np.einsum("jk,jkx->jx", x[SHIFT].reshape(5, 2), self.across)]
+        shifts = [np.zeros(3), *np.einsum("jk,jkx->jx", x[self.shift].reshape(-1, 2), self.across)]
         gears = dict(zip(GEAR_RANGES, self.gears(x), strict=True))
         joints = {
             joint.name: JointModel(
@@ -116,12 +107,12 @@ class Unknowns:
             )
             for i, joint in enumerate(self.figures.joints)
         }
-        return ArmModel(self.figures.tool, joints, float(x[PAYLOAD]), float(x[DELAY]))
+        return ArmModel(self.figures.tool, joints, x[self.payload].item(), x[self.delay].item())
 
 
 def _unit_torques(unknowns: Unknowns, signals: Signals) -> Array:
-    """The torques of one unit of each load, n × 6 × 17: the links, their shifts, the payload."""
-    figures = unknowns.figures
+    """The torques of one unit of each load: the links, their shifts and the payload."""
+    figures, dof = unknowns.figures, unknowns.figures.dof
     chain, bodies = pack_chain(figures), pack_bodies(figures)
     bodies[:, 13] = 0.0  # The armature is the joint's own.
 
@@ -132,18 +123,18 @@ def _unit_torques(unknowns: Unknowns, signals: Signals) -> Array:
         return part
 
     step_m = 1e-5
-    parts = [alone(link, np.zeros(3)) for link in range(6)]
+    parts = [alone(link, np.zeros(3)) for link in range(dof)]
     parts += [alone(1 + i, step_m * way) for i, ways in enumerate(unknowns.across) for way in ways]
     parts.append(np.zeros_like(bodies))
-    parts[-1][5, :4] = 1.0, *figures.tcp[:3, 3]
+    parts[-1][-1, :4] = 1.0, *figures.tcp[:3, 3]
 
-    torques, frames = np.empty((len(signals.position), len(parts), 6)), np.empty((7, 3, 4))
+    torques, frames = np.empty((len(signals.position), len(parts), dof)), np.empty((dof + 1, 3, 4))
     motion = zip(signals.position, signals.velocity, signals.acceleration, torques, strict=True)
     for q, qd, qdd, row in motion:
         link_frames(chain, q, frames)
         for part, out in zip(parts, row, strict=True):
             inverse_dynamics(chain, part, frames, qd, qdd, GRAVITY_M_S2, out)
-    torques[:, 6:16] = (torques[:, 6:16] - np.repeat(torques[:, 1:6], 2, axis=1)) / step_m
+    torques[:, dof:-1] = (torques[:, dof:-1] - np.repeat(torques[:, 1:dof], 2, axis=1)) / step_m
     return floats(torques.transpose(0, 2, 1))
 
 
@@ -151,8 +142,9 @@ def _slack(figures: Figures, positions: Array) -> NDArray[np.bool_]:
     """Where each joint's gears may come out of mesh, by the nominal masses."""
     chain, bodies = pack_chain(figures), pack_bodies(figures)
     bodies[:, 13] = 0.0
-    frames, inertia, rest = np.empty((7, 3, 4)), np.empty((6, 6)), np.zeros(6)
-    gravity, needed = np.empty((2, len(positions), 6))
+    dof = figures.dof
+    frames, inertia, rest = np.empty((dof + 1, 3, 4)), np.empty((dof, dof)), np.zeros(dof)
+    gravity, needed = np.empty((2, len(positions), dof))
     for i, q in enumerate(positions):
         link_frames(chain, q, frames)
         inverse_dynamics(chain, bodies, frames, rest, rest, GRAVITY_M_S2, gravity[i])
@@ -165,7 +157,7 @@ class Equation:
     """The equation at each sample. `weights_kg` is the test weight that the arm then carried."""
 
     def __init__(self, unknowns: Unknowns, signals: Signals, weights_kg: Array) -> None:
-        self._unknowns, self.sliding = unknowns, signals.sliding > 0.0
+        self.unknowns, self.sliding = unknowns, signals.sliding > 0.0
         self._torques = _unit_torques(unknowns, signals)
         self._weight_torques = weights_kg[:, None] * self._torques[..., -1]
         self._motion = floats([signals.acceleration, signals.velocity, np.sign(signals.velocity)])
@@ -184,15 +176,20 @@ class Equation:
 
     def misfit(self, x: Array) -> Array:
         """How far the goal led the joint, less how far the model says that it should [rad]."""
-        unknowns = self._unknowns
-        torque = self._torques @ unknowns.loads(x) + math.exp(x[WEIGHT]) * self._weight_torques
+        unknowns = self.unknowns
+        torque = (
+            self._torques @ unknowns.loads(x) + np.exp(x[unknowns.weight]) * self._weight_torques
+        )
         sliding, stiction, speed, shape = unknowns.gears(x)
         slow = np.einsum(
             "snj,sj->nj", self._speeds, np.exp(-((SPEEDS_RAD_S[:, None] / speed) ** shape))
         )
         torque += np.abs(torque) * (sliding + stiction * slow) * self._motion[2]
-        own = np.einsum("kj,knj->nj", unknowns.ratios(x), self._motion) + x[RATTLE] * self._rattle
-        return floats(self._lead(x[DELAY]) - torque / unknowns.stiffness(x) - own)
+        own = (
+            np.einsum("kj,knj->nj", unknowns.ratios(x), self._motion)
+            + x[unknowns.rattle] * self._rattle
+        )
+        return floats(self._lead(x[unknowns.delay].item()) - torque / unknowns.stiffness(x) - own)
 
     def rms(self, x: Array, among: NDArray[np.bool_] | None = None) -> Array:
         """Each joint's misfit among some of the samples, or all in which it slides [rad]."""

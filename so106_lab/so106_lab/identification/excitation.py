@@ -25,7 +25,8 @@ POSES = 12
 STEP_S = 0.02
 
 # The wrist's cable limits are unknown, so the path keeps to the middle of each joint's range.
-_RANGE_RAD = floats([[-1.0, -1.3, -1.3, -1.3, -1.2, -1.3], [1.0, 0.7, 1.1, 1.5, 1.2, 1.3]])
+_RANGES_RAD = {"shoulder_pan": (-1.0, 1.0), "shoulder_lift": (-1.3, 0.7), "elbow_flex": (-1.3, 1.1)}
+_RANGES_RAD |= {"wrist_flex": (-1.3, 1.5), "wrist_yaw": (-1.2, 1.2), "wrist_roll": (-1.3, 1.3)}
 _LIMIT_MARGIN_RAD = 0.15
 _MAX_GRAVITY_NM = 0.85  # Nominal. It leaves a weak, loaded arm the torque to lift itself.
 _MIN_TRAVEL_RAD = 0.3
@@ -40,7 +41,7 @@ _TRIES = 3000
 
 
 class Leg(NamedTuple):
-    """One move from rest to rest, for the six arm joints."""
+    """One move from rest to rest, for the arm joints."""
 
     times_s: Array
     positions: Array
@@ -72,8 +73,9 @@ class _Room:
 def _poses(
     figures: Figures, schema: ActionSchema, room: _Room, start: Array, rng: np.random.Generator
 ) -> list[Array]:
-    low = np.maximum(_RANGE_RAD[0], floats(schema.lower[:6]) + _LIMIT_MARGIN_RAD)
-    high = np.minimum(_RANGE_RAD[1], floats(schema.upper[:6]) - _LIMIT_MARGIN_RAD)
+    low, high = floats([_RANGES_RAD[name] for name in figures.arm_names]).T
+    low = np.maximum(low, floats(schema.lower[: figures.dof]) + _LIMIT_MARGIN_RAD)
+    high = np.minimum(high, floats(schema.upper[: figures.dof]) - _LIMIT_MARGIN_RAD)
     for name, span in zip(figures.arm_names, high - low, strict=True):
         if span < 2 * _MIN_TRAVEL_RAD:
             raise So106Error(f"{name} has too little range to be measured: check the calibration")
@@ -91,7 +93,7 @@ def _poses(
 
     poses = [start]
     while len(poses) <= POSES:
-        found = (q for q in rng.uniform(low, high, (_TRIES, 6)) if suits(poses[-1], q))
+        found = (q for q in rng.uniform(low, high, (_TRIES, figures.dof)) if suits(poses[-1], q))
         if (pose := next(found, None)) is None:
             raise So106Error(
                 f"the arm has no room to move {100 * WORLD_MARGIN_M:g} cm clear of the table and "
@@ -106,12 +108,14 @@ def _leg(
 ) -> tuple[Array, Array, Array]:
     """Move along the straight line, at a rippling pace. `speed` is the fastest joint's [rad/s]."""
     longest = float(np.abs(end - start).max())
-    speed = min(speed, _LIMIT_SHARE * min(schema.max_velocity[:6]))
+    speed = min(speed, _LIMIT_SHARE * min(schema.max_velocity[: len(start)]))
     count = round((longest / speed + _RAMP_S) / STEP_S)
     times_s = STEP_S * np.arange(count + 1, dtype=float)
     ramp = np.minimum(np.minimum(times_s, times_s[-1] - times_s) / _RAMP_S, 1.0)
     omega = 2 * np.pi * rng.uniform(*_RIPPLE_HZ)
-    ripple = min(_RIPPLE_SHARE, _LIMIT_SHARE * min(schema.max_jerk[:6]) / omega**2 / speed)
+    ripple = min(
+        _RIPPLE_SHARE, _LIMIT_SHARE * min(schema.max_jerk[: len(start)]) / omega**2 / speed
+    )
     envelope = np.sin(np.pi / 2 * ramp) ** 2
     pace = envelope * (1 + ripple * envelope * np.sin(omega * times_s))
     progress = np.append(0.0, np.cumsum(pace[1:] + pace[:-1]) * STEP_S / 2)
@@ -128,8 +132,8 @@ def plan_legs(
 ) -> list[Leg]:
     """Plan a path that starts and ends at `reference`, or raise `So106Error` for lack of room."""
     rng = np.random.default_rng(seed)
-    room = _Room(figures, obstacles, float(reference[6]) if figures.jaws else 0.0)
-    poses = _poses(figures, schema, room, floats(reference[:6]), rng)
+    room = _Room(figures, obstacles, figures.opening(reference))
+    poses = _poses(figures, schema, room, floats(reference[: figures.dof]), rng)
     legs = []
     for i, forward in [(i, True) for i in range(POSES)] + [(i, False) for i in range(POSES)][::-1]:
         start, end = (poses[i], poses[i + 1]) if forward else (poses[i + 1], poses[i])

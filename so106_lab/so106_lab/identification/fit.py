@@ -60,7 +60,9 @@ class Identification:
 
 
 def _equation(unknowns: eq.Unknowns, samples: Sequence[Sample], least: int) -> eq.Equation:
-    counts = sum((sample.signals.sliding.sum(axis=0) for sample in samples), np.zeros(6))
+    counts = sum(
+        (sample.signals.sliding.sum(axis=0) for sample in samples), np.zeros(unknowns.figures.dof)
+    )
     if counts.min() < least:
         name = unknowns.figures.arm_names[int(counts.argmin())]
         raise So106Error(
@@ -74,7 +76,7 @@ def _equation(unknowns: eq.Unknowns, samples: Sequence[Sample], least: int) -> e
 
 def _solve(equation: eq.Equation, legs: int) -> tuple[Array, Array]:
     """Return the unknowns, and the weighted misfit's Jacobian by each in units of its spread."""
-    expected, spread, least, most = eq.beliefs()
+    expected, spread, least, most = equation.unknowns.beliefs
     # Samples are far from independent: what the equation leaves out, such as backlash, lasts
     # through a leg, and the fit takes part of it up unseen. So a whole leg counts as one sample.
     share = np.sqrt(legs / equation.sliding.sum(axis=0))
@@ -93,23 +95,24 @@ def _solve(equation: eq.Equation, legs: int) -> tuple[Array, Array]:
             few = group.sum(axis=0) < _MIN_SAMPLES
             rms = np.where(few, equation.rms(x), equation.rms(x, group))
             noise = np.where(group, np.maximum(rms, _LEAST_MISFIT_RAD), noise)
-    return x, result.jac[: -eq.COUNT]
+    return x, result.jac[: -len(x)]
 
 
 def _estimates(unknowns: eq.Unknowns, x: Array, jacobian: Array) -> dict[Key, Estimate]:
-    spread = eq.beliefs()[1]
+    spread = unknowns.beliefs[1]
 
     def figures_at(z: Array) -> Array:
         return floats([*quantities(unknowns.figures, unknowns.model(x + spread * z)).values()])
 
     # A figure's error is the noise's share, plus that of each belief which the data left standing.
     information = jacobian.T @ jacobian
-    slopes = approx_fprime(np.zeros(eq.COUNT), figures_at, 1e-7)
-    pulls = np.linalg.solve(information + np.eye(eq.COUNT), slopes.T).T
+    slopes = approx_fprime(np.zeros(len(x)), figures_at, 1e-7)
+    pulls = np.linalg.solve(information + np.eye(len(x)), slopes.T).T
     from_beliefs = pulls**2
-    noise = ((pulls @ information) * pulls).sum(axis=1) + from_beliefs[:, eq.WEIGHT]
-    shape = from_beliefs[:, eq.OWN_MASS].sum(axis=1) + from_beliefs[:, eq.SHIFT].sum(axis=1)
-    rest = from_beliefs.sum(axis=1) - shape - from_beliefs[:, eq.WEIGHT]
+    from_weight = from_beliefs[:, unknowns.weight].sum(axis=1)
+    noise = ((pulls @ information) * pulls).sum(axis=1) + from_weight
+    shape = from_beliefs[:, np.r_[unknowns.own_mass, unknowns.shift]].sum(axis=1)
+    rest = from_beliefs.sum(axis=1) - shape - from_weight
 
     estimates = {}
     for i, (key, value) in enumerate(quantities(unknowns.figures, unknowns.model(x)).items()):
@@ -123,9 +126,9 @@ def _estimates(unknowns: eq.Unknowns, x: Array, jacobian: Array) -> dict[Key, Es
     return estimates
 
 
-def _condition_number(jacobian: Array) -> float:
+def _condition_number(u: eq.Unknowns, jacobian: Array) -> float:
     """Of the regressor with unit columns, for one set of unknowns that motion can tell apart."""
-    kept = jacobian[:, np.r_[eq.SHIFT, eq.ARMATURE, eq.DAMPING, eq.FRICTION, eq.DELAY]]
+    kept = jacobian[:, np.r_[u.shift, u.armature, u.damping, u.friction, u.delay]]
     return float(np.linalg.cond(kept / np.linalg.norm(kept, axis=0)))
 
 
@@ -138,9 +141,9 @@ def fit_model(figures: Figures, samples: Sequence[Sample]) -> Identification:
     return Identification(
         model=unknowns.model(x),
         estimates=_estimates(unknowns, x, jacobian),
-        condition_number=_condition_number(jacobian),
+        condition_number=_condition_number(unknowns, jacobian),
         misfit_rad=fitted.rms(x),
         held_out_rad=held_out.rms(x),
-        nominal_held_out_rad=held_out.rms(eq.beliefs()[0]),
+        nominal_held_out_rad=held_out.rms(unknowns.beliefs[0]),
         test_weight_kg=max(sample.weight_kg for sample in samples),
     )

@@ -26,7 +26,7 @@ UNITS = {
 }
 Key = tuple[str, str]  # One of UNITS, and a joint's name or "".
 
-_LIFTING = slice(1, 5)  # The pan's axis is upright, and the tool is balanced about the roll's.
+_LIFTING = slice(1, -1)  # The pan's axis is upright, and the tool is balanced about the roll's.
 
 
 def _gravity_terms(figures: Figures, model: ArmModel) -> list[float]:

@@ -41,13 +41,13 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """Windowed samples, n × 6 each."""
+    """Windowed samples, sample × joint each."""
 
     position: Array
     velocity: Array
     acceleration: Array
     jerk: Array
-    goals: Array  # One n × 6 array for each of DELAYS_S: the goal in force, were that the delay.
+    goals: Array  # One for each of DELAYS_S: the goal in force, were that the delay.
     speeds: Array  # One for each of SPEEDS_RAD_S: the share of the window spent at that speed.
     sliding: Array  # 1 where the joint moves one way through the whole window, else 0.
 
@@ -79,8 +79,9 @@ def signals_of(readings: Sequence[Reading], info: BackendInfo, figures: Figures)
     latency_s = float(np.median(floats([reading.sent_s for reading in readings]) - times_s))
     times_s -= times_s[0]
     rows = [(state.position, state.velocity, state.effort) for state in states]
-    position, velocity, effort = np.stack(rows, 1)[..., :6]
-    goals = position + (effort + floats(info.damping[:6]) * velocity) / floats(info.stiffness[:6])
+    position, velocity, effort = np.stack(rows, 1)[..., : figures.dof]
+    stiffness, damping = floats([info.stiffness, info.damping])[:, : figures.dof]
+    goals = position + (effort + damping * velocity) / stiffness
 
     # A reading names the goal that was written after the reading before it. A goal stands for a
     # cycle, so one that acts at once is on average half a cycle late: that is the least delay.
