@@ -119,8 +119,9 @@ def test_results_depend_on_the_seed_and_not_on_the_number_of_jobs():
     assert slow["metrics"] != fast["metrics"]
 
 
-def frictionless(actuator, kp, delay_s=0.0):
-    plant = PlantSettings(friction=0.0, backlash=0.0, extra_delay_s=delay_s)
+def frictionless(actuator, kp, delay_s=0.0, **more):
+    armature = 4.0 if actuator == "ideal" else 1.0  # Or its light wrist would ring before the pan.
+    plant = PlantSettings(friction=0.0, backlash=0.0, extra_delay_s=delay_s, armature=armature, **more)
     stack = Stack(actuator=actuator, plant=plant, guarded=False)
     stack.controller.configure(stack.now_s, kp=[kp, *stack.controller.settings.kp[1:]])
     return stack
@@ -140,9 +141,11 @@ def test_the_sim_turns_unstable_at_the_delay_margin(actuator, kp):
         assert (swing > 0.02, predicted) == (share > 1, share > 1), (margin_s, swing)
 
 
-def test_feedback_alone_follows_3_db_short_at_the_bandwidth():
+# The D term's effect depends on where in the bus's cycle it samples, which the model averages.
+@pytest.mark.parametrize(("derivative", "tolerance"), [(0.0, 0.06), (1.0, 0.1)])
+def test_feedback_alone_follows_3_db_short_at_the_bandwidth(derivative, tolerance):
     """With ki = 0 and the default gains, the loop is the servo's own, and can be driven bare."""
-    stack = frictionless("servo", Stack().controller.settings.kp[0])
+    stack = frictionless("servo", Stack().controller.settings.kp[0], derivative=derivative)
     stack.controller.configure(stack.now_s, ki=0)
     stack.run(0.5)
     bandwidth_hz, delay_margin_s = joint_margins(stack)["shoulder_pan"]
@@ -154,7 +157,7 @@ def test_feedback_alone_follows_3_db_short_at_the_bandwidth():
         stack.backend.offer(command, stack.now_s)
         stack.step()
         angles.append(stack.backend.plant.position[0])
-    assert np.ptp(angles[-600:]) / 0.06 == pytest.approx(0.707, abs=0.06)
+    assert np.ptp(angles[-600:]) / 0.06 == pytest.approx(0.707, abs=tolerance)
     assert delay_margin_s > 1.0
 
 

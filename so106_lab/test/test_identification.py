@@ -70,13 +70,21 @@ def test_on_another_friction_law_it_brings_tracking_under_a_millimetre():
     assert after.tracking_m < 0.001 and after.holding_m < 0.001 and after.force_n < 3.0
 
 
+def assert_covered(result, truth):
+    """Of over fifty 95 % intervals one may miss, but narrowly."""
+    shares = {key: abs(result.estimates[key].value - true) for key, true in truth.items()}
+    shares = {key: error / result.estimates[key].half_width for key, error in shares.items()}
+    misses = {key: share for key, share in shares.items() if share > 1.0}
+    assert len(misses) <= 1 and max(shares.values()) < 1.25, misses
+
+
 def test_the_intervals_cover_the_truth_and_are_narrow_where_motion_decides(result):
     check_fit(result)
     assert (result.held_out_rad < result.nominal_held_out_rad / 4).all()
     assert 1 < result.condition_number < 100
+    assert_covered(result, HIDDEN.truth())
     for key, true in HIDDEN.truth().items():
-        value, half_width, basis = result.estimates[key]
-        assert abs(value - true) <= half_width, key
+        _, half_width, basis = result.estimates[key]
         if key[0].startswith(("gravity", "damping", "stiffness", "payload")):
             assert basis == "assumed" or half_width < 0.15 * true, key
     # The rest are small beside those, so judge them by the error that they could cause.
@@ -149,9 +157,7 @@ def test_through_the_driver_it_finds_a_weak_joint_despite_lost_replies(tmp_path)
     assert not subject.schema.identified
     emulator.faults.loss = 0.002
     result = fit_model(FIGURES, survey(subject))
-    for key, true in plant.truth().items():
-        value, half_width, _ = result.estimates[key]
-        assert abs(value - true) <= half_width, key
+    assert_covered(result, plant.truth())
     joints = result.model.joints
     assert joints["elbow_flex"].stiffness / joints["wrist_flex"].stiffness == pytest.approx(
         0.6, 0.05

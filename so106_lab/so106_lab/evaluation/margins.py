@@ -25,6 +25,7 @@ _OMEGA = np.geomspace(0.01, 3000.0, 4000)  # rad/s
 
 Response = NDArray[np.complex128]
 _S: Response = _OMEGA.astype(np.complex128) * 1j
+_SAMPLED_RATE = ((1 - np.exp(-D_PERIOD_S * _S)) / D_PERIOD_S) ** 2 / _S  # A difference, held.
 
 
 class Margins(NamedTuple):
@@ -34,13 +35,18 @@ class Margins(NamedTuple):
     delay_margin_s: float  # The extra delay that makes it unstable. Infinite if none can.
 
 
-def loop_margins(body: Response, local: Response, remote: Response) -> Margins:
-    """Judge one joint from its body's J s² + c s, and its feedback without and with delay."""
+def loop_margins(
+    body: Response, local: Response, remote: Response, ahead: Response | float = 0.0
+) -> Margins:
+    """Judge one joint from its body's J s² + c s, and its feedback without and with delay.
+
+    `ahead` acts on the reference alone.
+    """
     whole = body + local + remote
     # With no root in the right half-plane, the phase ends at that of J s² without a turn lost.
     if abs(np.unwrap(np.angle(whole))[-1] - math.pi) > math.pi / 2:
         return Margins(0.0, 0.0)
-    follows = np.abs((local + remote) / whole) >= math.sqrt(0.5)
+    follows = np.abs((local + remote + ahead) / whole) >= math.sqrt(0.5)
     loop = remote / (body + local)
     crossings = np.flatnonzero(np.diff(np.abs(loop) > 1.0))
     spare_s = (np.angle(loop[crossings]) + math.pi) / _OMEGA[crossings]
@@ -60,12 +66,13 @@ def joint_margins(stack: Stack) -> dict[str, Margins]:
     ):
         k, b, model = info.stiffness[i], info.damping[i], joint.servo.model
         strength = joint.servo.stiffness / nominal.servo.stiffness if k else 1.0
-        spring = strength * (1 + (k > 0) * joint.servo.lead_s * _S * np.exp(-D_PERIOD_S * _S))
+        spring = strength * (1 + (k > 0) * joint.servo.lead_s * _SAMPLED_RATE)
         remote = gains.kp[i] - k + (gains.kd[i] - b) * _S + gains.ki[i] / _S
         found[joint.name] = loop_margins(
             body=inertias[i] * _S**2 + model.viscous * _S,
             local=_S * (model.back_emf if b else 0.0) + spring * k,
             remote=spring * remote * np.exp(-delay_s * _S),
+            ahead=(spring - strength) * b * _S,  # The goal holds b·v / k, so D acts on that too.
         )
     return found
 
