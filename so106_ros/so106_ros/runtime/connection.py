@@ -76,7 +76,7 @@ class Connection:
         check: Called during every wait. It may raise, to end the wait.
     """
 
-    patience_s = REPLY_WITHIN_S
+    patience_s, pause_s = REPLY_WITHIN_S, POLL_S  # Of a wait: in all, and between its polls.
 
     def __init__(self, namespace: str) -> None:
         self.namespace = "/" + namespace.strip("/")
@@ -121,7 +121,7 @@ class Connection:
             self.check()
             if not time.monotonic() < deadline_s:
                 return None
-            time.sleep(POLL_S)
+            time.sleep(self.pause_s)
 
     def wait(
         self,

@@ -35,7 +35,7 @@ class Observer(Connection):
     Every message on the topics in `follow` is kept until `take` hands it over.
     """
 
-    patience_s = 30.0
+    patience_s, pause_s = 30.0, 2 * POLL_S
 
     def __init__(self, namespace: str = "", follow: Iterable[Topic] = ()) -> None:
         super().__init__(namespace)
