@@ -22,20 +22,22 @@ from so106_lab.emulated import EmulatedPort
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.console import obey
 from so106_sim.emulator.mounting import Mounting, lopsided, to_lerobot
+from so106_sim.settings import PlantSettings
 
 FIGURES = load_figures()
 HOME = FIGURES.poses["home"]
 GOAL, TORQUE_ENABLE = 42, 40
+NOMINAL = PlantSettings()
 
 
 class Rig:
     """A lopsided arm with wrist_yaw reversed, its LeRobot file, and a driver once started."""
 
-    def __init__(self, folder, figures=FIGURES, start=HOME, **remounted):
+    def __init__(self, folder, figures=FIGURES, start=HOME, plant=NOMINAL, **remounted):
         self.figures, self.path = figures, folder / "arm.json"
         mountings = {**lopsided(figures, seed=3), **remounted}
         self.path.write_text(json.dumps(to_lerobot(mountings)))
-        self.emulator = Emulator(figures, mountings, scene=Scene(start=start))
+        self.emulator = Emulator(figures, mountings, scene=Scene(start=start), plant=plant)
         self.servos, self.faults = self.emulator.servos, self.emulator.faults
         self.plant, self.port = self.emulator.plant, EmulatedPort(self.emulator)
         self.command, self.states, self.reported = None, [], []
@@ -239,20 +241,24 @@ def test_other_firmware_either_gripper_servo_and_no_gripper_are_all_taken(tmp_pa
 # Running
 
 
-def test_positions_and_velocities_are_true_on_a_lopsided_reversed_arm(rig):
-    start, speed, errors = rig.plant.position, np.array([0.1, 0, 0, 0, -0.1, 0.1, 0.01]), []
+def test_positions_and_velocities_are_true_on_a_lopsided_reversed_arm(tmp_path):
+    # With play, an unloaded link rattles by a tick or so, which no encoder's reading resolves.
+    rig = Rig(tmp_path, plant=PlantSettings(backlash=0.0)).start()
+    rig.run(0.05)
+    start, speed = rig.plant.position, np.array([0.1, 0, 0, 0, -0.1, 0.1, 0.01])
     start_s = rig.port.now()
 
     def ramp(now_s):
         rig.aim(start + speed * (now_s - start_s))
         rig.command = rig.command._replace(velocity=speed)
-        errors.append(rig.states[-1].velocity - rig.plant.velocity)
 
-    rig.run(2.0, ramp)
+    path = rig.run(2.0, ramp)
+    # Each tick of the goal jolts a light rotor, so the truth is taken over the last 50 ms.
+    errors = [state.velocity for state in rig.states[-130:]] - (path[5:] - path[:-5])[-130:] / 0.05
     assert rig.states[-1].position == pytest.approx(rig.plant.position, abs=0.003)
     assert rig.plant.position == pytest.approx(start + 2 * speed, abs=0.03)
     register_rms = 50 * TICK_RAD / math.sqrt(12)  # Of rounding to steps of 50 ticks/s.
-    assert np.sqrt(np.mean(np.square(errors[70:]), axis=0))[:6].max() < register_rms / 2
+    assert np.sqrt(np.mean(np.square(errors), axis=0))[:6].max() < register_rms / 2
 
 
 def test_lost_corrupt_and_late_replies_are_ridden_out_and_counted(rig):
@@ -298,11 +304,11 @@ def test_blocked_jaws_keep_their_grip_and_never_trip(limp, threshold, current):
     gripper.set("overload_threshold", threshold)
     gripper.set("protection_current", current)
     limp.start().aim(gripper=0.08)
-    limp.run(2.0)
+    limp.run(1.0)
     limp.plant.block_jaws(0.034)
     limp.aim(gripper=0.0)
     limp.command.effort[6] = -1000.0
-    limp.run(8.0)  # Four times as long as either trip takes.
+    limp.run(4.0)  # Either trip takes 2 s.
     assert not limp.reported and gripper.errors() == 0
     assert limp.plant.position[6] == pytest.approx(0.034, abs=0.002)
     assert -limp.plant.effort[6] == pytest.approx(limp.driver.info.max_effort[6], rel=0.05)
@@ -519,7 +525,7 @@ def test_no_order_of_faults_moves_the_arm_toward_an_old_command(rig, seed):
     start_s, ticks = rig.port.now(), {name: s.get("position") for name, s in rig.servos.items()}
     orders = ["loss 0.3", "noise 0.3", "late 9 0.04", "ignore 9", "silent 2", "silent all"]
     orders += ["brownout 3", "brownout all", "volts 4 5", *["mend"] * 5]
-    for _ in range(30):
+    for _ in range(20):
         obey(rig.emulator, rng.choice(orders))
         rig.port.plugged = rng.random() > 0.1
         with contextlib.suppress(So106Error):

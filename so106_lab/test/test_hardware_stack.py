@@ -51,7 +51,7 @@ def test_a_pose_is_reached_through_lost_replies_with_gravity_on_the_reversed_joi
     loop.emulator.faults.loss = 0.02
     pose = Kinematics().fk([0.5, 0.1, -0.2, 1.1, 0.6, -0.7])
     loop.send_pose(pose)
-    loop.run(4.0)
+    loop.run(3.0)
     metres, radians = gaps(loop.plant.tool_pose(), pose)
     assert metres < 0.002 and radians < np.radians(0.5)
     assert loop.backend.driver.bus.counts.lost > 20

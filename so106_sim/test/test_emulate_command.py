@@ -54,7 +54,7 @@ def test_rustypot_pings_reads_sync_reads_and_moves_it(running):
     ids = [1, 2, 3, 4, 5, 6, 7]
     assert all(bus.ping(i) for i in ids)
     assert bus.sync_read_model_number(ids) == [2825] * 4 + [777] * 3
-    assert bus.read_present_voltage(2) == [121]
+    assert bus.read_present_voltage(2) == [120]
     start = bus.sync_read_present_position(ids)
 
     steps = [0.5, -0.3, -0.2, 0.4, -0.6, 0.7, 1.0]

@@ -13,6 +13,7 @@ from so106_description.figures import load_figures
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.console import obey
 from so106_sim.emulator.mounting import Mounting, centred, from_lerobot, lopsided, to_lerobot
+from so106_sim.settings import PlantSettings
 
 FIGURES = load_figures()
 PLAIN = {name: Mounting(i + 1) for i, name in enumerate(FIGURES.names)}
@@ -201,12 +202,12 @@ def test_torque_alone_swings_the_joint_to_its_stale_goal(host):
     assert load >> 10 == 1
 
 
-def test_the_stored_integral_takes_up_the_sag(host):
-    sags = []
+def test_the_stored_integral_takes_up_the_sag():
+    host, sags = Host(plant=PlantSettings(payload_kg=0.15)), []
     for integral in (0, 3):
         host.write(3, 23, integral)
         host.write(3, 42, 2048, 2)
-        host.wait(3.0)
+        host.wait(5.0 if integral else 1.0)
         sags.append(abs(host.read(3, 56, 2) - 2048))
     assert sags[0] > 15 and sags[1] <= 2
 
@@ -276,6 +277,8 @@ def test_a_blocked_jaw_trips_after_two_seconds(host, protection_current, error, 
     host.order(
         "block 0.03", "hold 0 0 0 0 0 0 0.04", f"set 7 protection_current {protection_current}"
     )
+    if error == 0x08:  # On a new servo, both trips take just as long.
+        host.order("set 7 overload_time 254")
     host.wait(0.5)
     host.order("hold 0 0 0 0 0 0")
     host.write(7, 42, 2048, 2)

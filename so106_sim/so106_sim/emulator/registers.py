@@ -104,8 +104,8 @@ _NEW: dict[str, int | tuple[int, int]] = {
     "acceleration_cap": 50,  # The low byte of the 306 in huggingface/lerobot issue 673.
 }
 
-# What Solarian's software stores, besides the P and D that are in the figures.
-_TURNING = {"dead_zone": 1, "dead_zone_reverse": 1}
+# What Solarian's software stores, where it is not the P and D that are in the figures.
+_TURNING = {"d": 24, "dead_zone": 1, "dead_zone_reverse": 1}
 _LIFTING = {
     "i": 3,
     "dead_zone": 0,
