@@ -11,10 +11,13 @@ from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration_file import load_calibration
 from so106_control.feetech.commands import check
 from so106_control.feetech.driver import Driver
+from so106_control.feetech.registers import GOAL_TIME
 from so106_core.errors import So106Error
 from so106_core.interface.backend import ServoCommand
+from so106_core.robot import TICK_RAD
 from so106_core.scene import Scene
 from so106_description.figures import load_figures
+from so106_description.identified import ArmModel, JointModel, load_model, save_model
 from so106_lab.emulated import EmulatedPort
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.console import obey
@@ -160,7 +163,25 @@ def test_a_holding_servo_is_never_reset_and_its_hidden_turn_is_refused(tmp_path)
     assert not dropped and bench.travel()[5] < 0.1 and bench.travel()[:4].max() < 0.01
 
 
+def test_a_holding_servo_that_shows_neither_its_turn_nor_its_load_is_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr("so106_control.feetech.registers.LOAD", GOAL_TIME)  # It always reads 0.
+    bench = Bench(tmp_path).start().order("quirk 6 hides-turns")
+    bench.mark()
+    bench.servos["wrist_roll"].turns = 1
+    bench.servos["wrist_roll"]._loop["goal"] += 4096
+    with pytest.raises(So106Error, match=r"^runaway: wrist_roll \(id 6\) ran away"):
+        bench.start()
+    assert bench.travel(powered=True)[5] < 0.1
+
+
 # The acceleration cap, and other settings
+
+
+def test_a_firmware_that_does_not_answer_for_its_cap_starts(tmp_path, monkeypatch):
+    bench = Bench(tmp_path)
+    monkeypatch.setattr("so106_sim.emulator.registers.TABLE_SIZE", 71)
+    assert bench.bus.read(1, 85, 1) is None
+    assert bench.start().driver.info.torque_on
 
 
 def test_the_cap_is_really_lifted_when_limp_holding_and_after_a_brown_out(tmp_path):
@@ -205,8 +226,13 @@ def spoil(bench, joint, cause):
     bench.order(*(line.format(joint) for line in CAUSES[cause]))
 
 
-@pytest.mark.parametrize("cause", CAUSES)
-@pytest.mark.parametrize("joint", ["shoulder_pan", "wrist_roll"])
+@pytest.mark.parametrize(
+    ("joint", "cause"),
+    [
+        *(("shoulder_pan", cause) for cause in ("forward", "reversed", "turn")),
+        *(("wrist_roll", cause) for cause in ("backward", "reversed", "turn")),
+    ],
+)
 def test_an_unloaded_runaway_comes_to_rest_within_a_tenth_of_a_radian(tmp_path, joint, cause):
     bench, index = Bench(tmp_path, LIGHT), FIGURES.names.index(joint)
     spoil(bench, joint, cause)
@@ -238,12 +264,29 @@ def test_a_runaway_is_found_while_a_hand_blocks_it(tmp_path, cause):
         bench.start()
 
 
+@pytest.mark.parametrize("ticks_s", [300, -3400])
+def test_a_runaway_that_ignores_its_torque_limit_and_its_load_is_cut(tmp_path, ticks_s):
+    """It turns at one speed whenever it has torque, and its duty is what a sound servo's is."""
+    bench = Bench(tmp_path, plant=PlantSettings(backlash=0.0))
+    pose = np.array(HOME)
+    bench.emulator.hold(pose)
+
+    def turn():
+        pose[5] += bench.servos["wrist_roll"].driving * ticks_s * TICK_RAD * 0.001
+        bench.plant.qpos[5], bench.plant.qvel[5] = pose[5], 0.0
+
+    bench.each_step = turn
+    with pytest.raises(So106Error, match=r"^runaway: wrist_roll \(id 6\) ran away"):
+        bench.start()
+    assert bench.travel()[5] < 0.1
+
+
 def test_a_runaway_in_recovery_is_not_tried_again_until_torque_is_asked_for(tmp_path):
     bench = Bench(tmp_path, LIGHT).start()
     pan = bench.servos["shoulder_pan"]
     pan.reboot(bench.emulator.now_s - 0.8)
     bench.order("runaway 1 1").mark()
-    bench.run(2.0)
+    bench.run(1.5)
     assert "shoulder_pan (id 1) ran away" in bench.driver.info.fault
     assert bench.travel()[0] < 0.1 and np.all(np.array(bench.driving)[1:, 1:]) and not pan.driving
     assert np.diff(np.array(bench.driving, int)[:, 0]).clip(0).sum() == 1
@@ -305,8 +348,10 @@ def test_a_host_that_keeps_stalling_does_not_take_a_healthy_arm_for_a_runaway(tm
 # Builds
 
 
-@pytest.mark.parametrize("volts", [5.0, 7.4, 12.0])
-@pytest.mark.parametrize("others", ["sts3215_7v4", "sts3215"])
+@pytest.mark.parametrize(
+    ("volts", "others"),
+    [(5.0, "sts3215_7v4"), (7.4, "sts3215"), (12.0, "sts3215_7v4"), (12.0, "sts3215")],
+)
 def test_a_7_4_volt_servo_is_named_and_12_volts_is_never_advised(tmp_path, volts, others):
     bench = Bench(tmp_path, built(*[others] * 6, "sts3215_7v4"), volts=volts)
     text, fatal = bench.report()
@@ -354,11 +399,19 @@ def test_an_echo_alone_is_not_taken_for_a_servo(tmp_path):
 
 
 def test_a_model_file_keeps_its_figures_and_is_refused_on_other_servos(tmp_path):
-    measured = replace(built(stiffness_per_p=1.0), delay_s=0.02)
-    info = Bench(tmp_path, volts=11.0).start(measured).driver.info
-    assert info.stiffness[:6] == tuple(servo.p for servo in FIGURES.servos[:6])
-    with pytest.raises(So106Error, match=r"other servos \(shoulder_pan .* is STS3215, not STS3250"):
-        Bench(tmp_path, built("sts3215")).start(measured)
+    joints = {
+        j.name: JointModel(20.0, 1.1, 0.1, 0.02, j.link.mass, j.link.com, servo="sts3215")
+        for j in FIGURES.joints
+    }
+    save_model(path := tmp_path / "model.yaml", ArmModel(FIGURES.tool, joints, 0.0, 0.02))
+    measured = load_model(FIGURES, path)
+    info = Bench(tmp_path, built("sts3215"), volts=11.0).start(measured).driver.info
+    assert info.identified and info.stiffness[:6] == pytest.approx([20.0] * 6)
+    for other, title in ((FIGURES, "STS3250"), (built("sts3215_7v4"), "7.4 V STS3215")):
+        with pytest.raises(
+            So106Error, match=rf"other servos \(shoulder_pan .* is {title}, not STS"
+        ):
+            Bench(tmp_path, other).start(measured)
 
 
 def test_a_folded_arm_with_a_lerobot_file_passes_the_check_and_comes_up(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 
 from so106_control.feetech import registers as reg
@@ -68,7 +69,9 @@ def lift_acceleration_cap(bus: Bus, name: str, servo: int) -> list[Finding]:
     A new servo's cap is under the arm's own limit. One that keeps its cap lags, but is safe.
     A cap that reads 0 may still be in force, so nothing here is ever skipped.
     """
-    cap = offer_register(bus, name, servo, reg.ACCELERATION_CAP, 0)
+    cap = 0  # The manual has no such register, so a firmware may not answer for it.
+    with contextlib.suppress(So106Error):
+        cap = offer_register(bus, name, servo, reg.ACCELERATION_CAP, 0)
     for acceleration in (1, 0):  # Only a change shows that the write arrived.
         set_register(bus, name, servo, reg.ACCELERATION, acceleration)
     if cap == 0:

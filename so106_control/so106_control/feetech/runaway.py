@@ -1,9 +1,9 @@
 """Gives servos torque in steps, and cuts any that runs from its goal, whatever the cause.
 
-A falling joint also leaves its goal, and a fast one coasts far after a cut. So a joint is first
-left with almost no duty. If it falls, it is caught with a stiff loop, which stops any healthy servo
-within a few ticks. If it rests, any motion is the motor's, and it is nudged at a low torque limit,
-where a runaway is slow and stops as soon as its duty is taken away.
+A falling joint also leaves its goal, and a fast one coasts far after a cut. So a joint first coasts
+with almost no duty. If it falls, it is caught at full torque. If it rests, any motion is the
+motor's, and it is nudged at a low torque limit, where a runaway is slow and can be braked. The loop
+is stiff throughout, so that a healthy joint stays within a few ticks of its goal.
 """
 
 from __future__ import annotations
@@ -26,24 +26,22 @@ from so106_core.robot import TICK_RAD, Servo
 
 _BRAKING = 5  # A torque limit [0.1 % duty] at which the motor only damps.
 _GENTLE_NM = 0.5  # Enough to overcome an unloaded servo's friction.
-_STIFF_P = 80  # It reaches the usual torque limit 0.06 rad from its goal.
+_STIFF_P = 50  # About twice the usual gain. At 80, a light joint rings in its play.
 
 # Distances [ticks].
-_NUDGE = 12
-_FOLLOWED = 3
-_STRAY = 14  # More than the gears' play.
-_STRAY_AGAIN = 6
-_FALL = 12
+_NUDGE = 4
+_FOLLOWED = 2
+_STRAY = 12  # More than the gears' play.
+_STRAY_AGAIN = 8
+_FALL = 10
 _LONG_FALL = 32
 _OVERRUN = 18  # Past where it was caught.
+_BOLT = 24  # More than a healthy joint sags in the stiff loop.
 
-# A joint that is too heavy for its servo sinks slower than this. A servo with less than _WEAK_NM
-# at full duty may hardly carry the bare arm, and is allowed twice as much.
-_SINKING_TICKS_S = 1.3 / TICK_RAD
-_WEAK_NM = 3.0
+_BOLT_TICKS_S = 2.5 / TICK_RAD  # No joint falls this fast against its motor's damping.
+_SLOWER = 0.85  # A speed under this share of an earlier one has really dropped.
 _BRAKING_S = 0.06  # To stop a joint that was moving before it had torque.
 _REST_S = 0.04
-_PACE_S = 0.02
 _PATIENCE_S = 0.3
 _TIMEOUT_S = 5.0
 
@@ -54,10 +52,10 @@ class _Step(NamedTuple):
     seconds: float
 
 
+# A reversed loop rests until it has an error to act on. A joint that follows a nudge each way is
+# sound, and skips to the last step.
 _STEPS = (
-    _Step(0, _GENTLE_NM, 0.015),
-    # A reversed loop rests until it has an error to act on. A stop may be in the way on one side.
-    *(_Step(way * share * _NUDGE, share * _GENTLE_NM, 0.08) for way in (1, -1) for share in (1, 2)),
+    *(_Step(way * share * _NUDGE, share * _GENTLE_NM, 0.08) for share in (1, 2) for way in (1, -1)),
     _Step(0, _GENTLE_NM, 0.03),
     _Step(0, 5 * _GENTLE_NM, 0.01),
     _Step(0, math.inf, 0.015),
@@ -83,19 +81,20 @@ class _Trial:
         self.name, self.id, self.who = name, dump.id, label(name, dump.id)
         self.done = self.runs_away = False
         self.goal: int | None = None  # None: it gets no goal, and so no torque.
-        self.p = self._usual_p = servo.p
-        self._dump = dump
+        self._dump, self._p = dump, servo.p if holding else _STIFF_P
         self._full_duty_nm = (dump.model or servo.model).at_volts(dump.volts).full_duty_torque
         self.limit = self._full = power.torque_limit(dump)
         self._stage = _Stage.HELD if holding else _Stage.LIMP
         self._readings: list[Reading] = []
         self._first: Reading | None = None  # The first that shows this goal and limit in force.
         self._seen_s, self._missed = now_s, 0
-        self._goal_sent = self._powered = self._follows = self._resists = False
-        self._anchor = self._start = self._step = self._step_from = self._strays = (
-            self._stray_pace
-        ) = 0
-        self._low = self._high = self._slack = self._fall_speed = 0.0
+        self._goal_sent = self._powered = False
+        self._condemned = False  # It is a runaway, and is braked before it is cut.
+        self._start = self._anchor = 0  # Its tick when it got its goal, and that goal.
+        self._rested = self._step_from = 0  # Its ticks when the steps, and this step, began.
+        self._step = self._strays = 0
+        self._followed: set[bool] = set()  # For each nudge that it has followed: was it upward?
+        self._start_speed = self._fall_speed = 0.0  # ticks/s
 
     def update(self, reading: Reading | None, now_s: float) -> tuple[reg.Register, int] | None:
         """Return the one write that is due. It shows in later readings, or else is made again."""
@@ -123,13 +122,18 @@ class _Trial:
         return None if reading.powered else (reg.TORQUE_ENABLE, 1)
 
     def _advance(self, now: Reading) -> None:
-        if now.powered and self._pushes_unasked(now):
-            self.runs_away = True
-        elif self._stage is _Stage.LIMP:
+        if self.goal is None:
             self._begin(now)
+        elif self._bolts(now):
+            self.runs_away = True
+        elif self._pushes_unasked(now):
+            self.runs_away, self._condemned = (
+                self._stage is _Stage.COAST and bool(self._first),
+                True,
+            )
+            self._enter(_Stage.COAST, 0, _BRAKING)
         elif self._stage is _Stage.HELD:
-            self.goal = now.goal if self.goal is None else self.goal
-            self.done = self._elapsed_s() > _REST_S
+            self.done = self._settled(2 * _REST_S, 2)
         elif self._stage is _Stage.STEPS:
             self._take_steps(now)
         elif self._first and self._stage is _Stage.COAST:
@@ -138,80 +142,86 @@ class _Trial:
             self._catch(now, self._first)
 
     def _begin(self, now: Reading) -> None:
+        self._start = now.tick
+        if self._stage is _Stage.HELD:
+            self.goal = self._anchor = now.goal
+            return
         self.limit, first = _BRAKING, self._readings[0]
         if now.torque_limit != _BRAKING or now.time_s - first.time_s < 0.01:
             return
         if not EDGE_TICKS <= now.tick <= reg.LAST_TICK - EDGE_TICKS:
             raise So106Error(f"{self.who} has moved to its encoder's seam: turn it back")
-        self._start, self._anchor = now.tick, self._clamped(now.tick)
-        self._low, self._high = min(now.tick, self._anchor), max(now.tick, self._anchor)
-        self._low, self._high = self._low - _STRAY, self._high + _STRAY
-        speed = max(abs(now.tick - first.tick) - 1, 0) / (now.time_s - first.time_s)
-        self._slack = speed * _BRAKING_S
+        self._anchor = self._clamped(now.tick)
+        self._start_speed = max(abs(now.tick - first.tick) - 1, 0) / (now.time_s - first.time_s)
         self._enter(_Stage.COAST, 0, _BRAKING)
 
     def _coast(self, now: Reading, first: Reading) -> None:
-        """With no duty, a joint that speeds up is moved by its load; one that slows was driven."""
-        travel, elapsed_s = abs(now.tick - first.tick), self._elapsed_s()
-        pace, late = self._spread(_PACE_S), elapsed_s > _PATIENCE_S
-        resting = self._spread(_REST_S) <= 1 or 0 < 2 * pace <= min(self._stray_pace, _FALL / 2)
-        if self._strays or travel >= _FALL / 3:  # A free joint may hunt in its play at this gain.
-            self.p = _STIFF_P
-        pulled = self._strays and travel >= _FALL / 3 and pace > 1.5 * self._stray_pace + 1
-        falls = travel >= _FALL and (late or pace > max(self._stray_pace, 1))
-        if pulled or falls or travel >= _LONG_FALL:
-            self._fall_speed = self._speeds(_FALL / 2)[0]
+        """With no duty, a joint that keeps going is falling; one that stops was driven."""
+        travel, (speed, before) = abs(now.tick - first.tick), self._speeds(_FALL / 2)
+        if travel >= (_LONG_FALL if abs(speed) < _SLOWER * abs(before) else _FALL):
+            self.runs_away, self._fall_speed = self._condemned, speed
             self._enter(_Stage.CATCH, 0, self._full)
-        elif late or (elapsed_s > _REST_S and resting):
+        elif self._settled(_REST_S, 1):
+            self.runs_away, self._rested = self._condemned, now.tick
             # The gears' play or a hand may explain one stray.
-            self.runs_away = self._strays > (0 if self._dump.seems_reversed else 1)
-            self._low = min(self._low, now.tick - _STRAY_AGAIN)
-            self._high = max(self._high, now.tick + _STRAY_AGAIN)
+            self.runs_away |= self._strays > (0 if self._dump.seems_reversed else 1)
+            self._followed.clear()
             self._start_step(0)
 
     def _take_steps(self, now: Reading) -> None:
-        step, elapsed_s, quiet = _STEPS[self._step], self._elapsed_s(), self._spread(0.015) <= 1
-        # A slow host may first see the joint when it has followed the whole nudge.
-        toward = (now.tick - self._step_from) * math.copysign(1, step.nudge)
-        if step.nudge and toward >= _FOLLOWED:
-            self._follows = (now.tick - self._anchor) / step.nudge < 1.5
-        if step.nudge and self._follows:  # It will run on a little.
-            self._low = min(self._low, now.tick - _STRAY * (step.nudge < 0))
-            self._high = max(self._high, now.tick + _STRAY * (step.nudge > 0))
-        if not self._low <= now.tick <= self._high:
-            self._strays, self._stray_pace = self._strays + 1, self._spread(_PACE_S)
+        if self._beyond(self._anchor) > _STRAY and self._beyond(self._rested) > _STRAY_AGAIN:
+            self._strays += 1
             self._enter(_Stage.COAST, 0, _BRAKING)
             return
-        over = elapsed_s > step.seconds + (0 if quiet else _PATIENCE_S / 3)
-        if over or (step.nudge and self._follows):
-            if self._step + 1 < len(_STEPS):
-                self._start_step(self._step + 1)
-            else:  # A blocked joint shows nothing, so its registers have to decide.
-                self.done, self.runs_away = True, self._dump.seems_reversed and not self._follows
+        step, quiet = _STEPS[self._step], self._spread(0.015) <= 1
+        if (now.tick - self._step_from) * step.nudge >= _FOLLOWED * abs(step.nudge) > 0:
+            self._followed.add(step.nudge > 0)
+        elif self._elapsed_s() <= step.seconds + (0 if quiet else _PATIENCE_S / 3):
+            return
+        sound = len(self._followed) == 2
+        if step != _STEPS[-1]:
+            self._start_step(len(_STEPS) - 1 if sound else self._step + 1)
+        else:  # A blocked joint shows nothing, so its registers have to decide.
+            self.done, self.runs_away = True, self._dump.seems_reversed and not sound
 
     def _catch(self, now: Reading, first: Reading) -> None:
         """At full torque, a healthy servo slows its joint, or at worst lets it sink."""
-        ends, margin = (self._start, self._anchor, first.tick), _OVERRUN + self._slack
-        speed, before = self._speeds(_OVERRUN / 2)
-        self._resists |= abs(speed) < 0.6 * abs(self._fall_speed)
-        outward = (now.tick - self._readings[-2].tick) * (now.tick - self._anchor) > 0
-        if outward and not min(ends) - margin <= now.tick <= max(ends) + margin:
-            sinking_ticks_s = _SINKING_TICKS_S * (2 if self._full_duty_nm < _WEAK_NM else 1)
-            slow = abs(speed) < max(sinking_ticks_s, 1.8 * abs(self._fall_speed))
-            due = min(self.p * reg.DUTY_PER_P * abs(now.goal - now.tick), self._full / 1000)
-            sinking = (
-                (slow or self._resists) and speed * self._fall_speed > 0 and _duty(now) > 0.7 * due
-            )
-            sinking &= not self._dump.seems_reversed
-            self.runs_away = abs(speed) > 0.85 * abs(before) and not sinking
+        if self._leaves(now, _OVERRUN, first.tick):
+            speed, before = self._speeds(_OVERRUN / 2)
+            sinks = 0 < speed / self._fall_speed < _SLOWER and not self._dump.seems_reversed
+            self.runs_away = abs(speed) > _SLOWER * abs(before) and not sinks
+        self.done = self._settled(_REST_S, 2)
+
+    def _settled(self, seconds: float, ticks: int) -> bool:
+        """Whether it has kept within `ticks` for `seconds` of this stage, or has had its time."""
         elapsed_s = self._elapsed_s()
-        self.done = elapsed_s > _PATIENCE_S or (elapsed_s > _REST_S and self._spread(_REST_S) <= 2)
+        return elapsed_s > _PATIENCE_S or (elapsed_s > seconds and self._spread(seconds) <= ticks)
+
+    def _bolts(self, now: Reading) -> bool:
+        """Whether it leaves faster than it could fall, as when the torque limit does not act."""
+        fast = _BOLT_TICKS_S + self._start_speed
+        return self._leaves(now, _BOLT) and abs(self._speeds(_FALL)[0]) > fast
+
+    def _pushes_unasked(self, now: Reading) -> bool:
+        """Whether its duty is far more than its error calls for, which shows even when blocked."""
+        error = max(abs(r.goal - r.tick) if r.powered else 0 for r in self._recent(_REST_S))
+        due = self._p * reg.DUTY_PER_P * error
+        duty = now.vitals.duty if now.vitals and now.powered else 0.0
+        return duty > max(2 * due + 0.1, 0.9 * self._full / 1000)
+
+    def _leaves(self, now: Reading, margin: int, *ticks: int) -> bool:
+        """Whether it is moving away, `margin` past its start, its goal and these ticks."""
+        outward = (now.tick - self._readings[-2].tick) * (now.tick - self._anchor) > 0
+        past = self._beyond(self._start, *ticks)
+        return outward and past > margin + self._start_speed * _BRAKING_S
+
+    def _beyond(self, *ticks: int) -> int:
+        """How far it is outside the span of its goal and these ticks."""
+        tick = self._readings[-1].tick
+        return max(min(self._anchor, *ticks) - tick, tick - max(self._anchor, *ticks))
 
     def _start_step(self, index: int) -> None:
-        while self._follows and _STEPS[index].nudge:
-            index += 1
-        self._step, step = index, _STEPS[index]
-        self.p, self._step_from = self._usual_p, self._readings[-1].tick
+        self._step, self._step_from, step = index, self._readings[-1].tick, _STEPS[index]
         limit = min(1000 * step.torque_nm / self._full_duty_nm, self._full)
         self._enter(_Stage.STEPS, step.nudge, round(limit))
 
@@ -249,18 +259,6 @@ class _Trial:
         speed, before, *_ = *speeds, math.inf, math.inf
         return speed, before
 
-    def _pushes_unasked(self, now: Reading) -> bool:
-        """Whether its duty is far more than its error calls for, which shows even when blocked."""
-        error = max(abs(r.goal - r.tick) if r.powered else 0 for r in self._recent(_REST_S))
-        due = self.p * reg.DUTY_PER_P * error
-        if self._stage is _Stage.STEPS and not (self._step or self._strays):
-            return _duty(now) > 1.5 * due + 0.02  # Its goal has not moved yet.
-        return _duty(now) > max(2 * due + 0.1, 0.9 * self._full / 1000)
-
-
-def _duty(reading: Reading) -> float:
-    return reading.vitals.duty if reading.vitals else 0.0
-
 
 def engage(
     bus: Bus, dumps: Mapping[str, Dump], servos: Mapping[str, Servo], holding: Sequence[str] = ()
@@ -270,14 +268,17 @@ def engage(
     Those in `holding` keep their torque and their goals. If this raises, the others are limp.
     """
     limp = {name: dump.id for name, dump in dumps.items() if name not in holding}
-
-    trials = [_Trial(n, dump, servos[n], n in holding, bus.port.now()) for n, dump in dumps.items()]
-    gains = {name: servos[name].p for name in dumps}  # As last written.
     try:
-        _run(bus, list(dumps.values()), trials, gains)
-        for name, servo in limp.items():
-            if gains[name] != servos[name].p:
-                power.set_register(bus, name, servo, reg.P_GAIN, servos[name].p)
+        # One model at a time, as each takes a read of its own, which would make a cut later.
+        for model in dict.fromkeys(dump[reg.MODEL] for dump in dumps.values()):
+            group = {name: dump for name, dump in dumps.items() if dump[reg.MODEL] == model}
+            for name in (stiffened := [name for name in group if name in limp]):
+                power.set_register(bus, name, limp[name], reg.P_GAIN, _STIFF_P)
+            now_s = bus.port.now()
+            trials = [_Trial(n, dump, servos[n], n in holding, now_s) for n, dump in group.items()]
+            _run(bus, list(group.values()), trials)
+            for name in stiffened:
+                power.set_register(bus, name, limp[name], reg.P_GAIN, servos[name].p)
     except BaseException:
         with contextlib.suppress(So106Error):
             power.go_limp(bus, limp)
@@ -288,7 +289,7 @@ def engage(
         raise
 
 
-def _run(bus: Bus, dumps: Sequence[Dump], trials: Sequence[_Trial], gains: dict[str, int]) -> None:
+def _run(bus: Bus, dumps: Sequence[Dump], trials: Sequence[_Trial]) -> None:
     reader = Reader(bus, dumps, [dump.tick for dump in dumps], vitals_every=1)
     deadline_s = bus.port.now() + _TIMEOUT_S
     while waiting := [trial.who for trial in trials if not trial.done]:
@@ -302,10 +303,6 @@ def _run(bus: Bus, dumps: Sequence[Dump], trials: Sequence[_Trial], gains: dict[
             _cut(bus, runaways)
         for register, values in writes.items():
             bus.sync_write(register, values)
-        for trial in trials:
-            if gains[trial.name] != trial.p:  # The readings do not show it.
-                gains[trial.name] = trial.p
-                power.set_register(bus, trial.name, trial.id, reg.P_GAIN, trial.p)
 
 
 def _cut(bus: Bus, runaways: Sequence[_Trial]) -> None:
