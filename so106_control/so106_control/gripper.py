@@ -15,6 +15,7 @@ DEFAULT_FORCE_N = 20.0
 MIN_FORCE_N, MAX_FORCE_N = 6.0, 35.0  # Friction alone takes about 3 N; more heats the servo.
 _LEAD_M = 0.008  # The reference stays this close to the jaws, so it cannot wind up.
 _STILL_M_S, _GRASP_AFTER_S = 0.004, 0.15
+_EASE_S = 0.08
 
 
 class GripperControl:
@@ -26,9 +27,9 @@ class GripperControl:
         self.channel = Channel(self.generator, overshoot=0.001)
         self._take_servo(figures)
         self._window = self.generator.window = np.zeros((2, 1))
-        self._k = self._b = self._delay_s = self.commanded_s = 0.0
+        self._opening_m = self._k = self._b = self._delay_s = self.commanded_s = 0.0
         self._max_force_n = self._force_n = DEFAULT_FORCE_N
-        self._error = self._error_rate = self._stalled_s = self.force_n = 0.0
+        self._error = self._error_rate = self._stalled_s = self._pressed_s = self.force_n = 0.0
 
     @property
     def state(self) -> str:
@@ -42,6 +43,7 @@ class GripperControl:
         self._kp, self._kd = servo.stiffness * gearing**2, servo.model.back_emf * gearing**2
         self._viscous = servo.model.viscous * gearing**2
         self._friction = servo.model.friction * gearing
+        self._at_rest = servo.model.load_friction + servo.model.stiction
         self._mass = servo.model.armature * gearing**2
 
     def configure(self, figures: Figures, info: BackendInfo) -> None:
@@ -52,7 +54,8 @@ class GripperControl:
 
     def set_force(self, force_n: float) -> None:
         """Cap the squeeze; 0 means the default."""
-        self._force_n = min(max(abs(force_n) or DEFAULT_FORCE_N, MIN_FORCE_N), self._max_force_n)
+        force_n = min(max(abs(force_n) or DEFAULT_FORCE_N, MIN_FORCE_N), self._max_force_n)
+        self._force_n, self._pressed_s = force_n, self._pressed_s * (force_n >= self._force_n)
 
     def restart(self, state: ServoState, now_s: float) -> None:
         """Hold the measured opening, and any grip that the back end has kept meanwhile."""
@@ -68,20 +71,27 @@ class GripperControl:
         opening, speed = state.position.item(-1), state.velocity.item(-1)
         (p,), (v,), (a,) = self.generator.state.tolist()
         self._error = p - age_s * (v - a * age_s / 2) - opening
-        self._error_rate = v - a * age_s - speed
+        self._error_rate, self._opening_m = v - a * age_s - speed, opening
         self._window[0, 0], self._window[1, 0] = opening - _LEAD_M, opening + _LEAD_M
         pushing = abs(self._kp * self._error) > max(0.5 * self._force_n, 1.3 * self._friction)
         self._stalled_s = self._stalled_s + dt_s if pushing and abs(speed) < _STILL_M_S else 0.0
+        self._pressed_s = min(self._pressed_s + dt_s, self._stalled_s)
 
     def command(self, out: Array) -> None:
         """Fill the last column of `out` with position, velocity and effort."""
         (p,), (v,), (a,) = self.generator.state.tolist()
-        reach = self._force_n / self._kp
-        pull, rate = self._error, self._error_rate
+        force_n = self._force_n
+        # The gears lock in more than the motor gives, after an impact or a firmer grip. Easing
+        # off for a moment lets go of all that is over the cap.
+        if 0.0 < self._pressed_s < _EASE_S:
+            force_n = max(force_n * (1 - self._at_rest) - self._friction, 1.0)
+        reach = force_n / self._kp
+        pull, rate, here = self._error, self._error_rate, p - self._error
         if abs(pull) > reach:  # Held back: the reference's motion must add nothing to the squeeze.
             pull, follow = math.copysign(reach, pull), max(2.0 - abs(pull) / reach, 0.0)
             rate, v, a = rate - (1.0 - follow) * v, follow * v, follow * a
+            here += (1.0 - follow) * (self._opening_m - here)
         forward = self._mass * a + self._viscous * v + self._friction * math.tanh(v / 0.002)
         self.force_n = forward + self._kp * pull
         share = self._k * (pull - v * self._delay_s) - (self._kd - self._b) * rate
-        out[0, -1], out[1, -1], out[2, -1] = p - self._error + pull, v, self.force_n - share
+        out[0, -1], out[1, -1], out[2, -1] = here + pull, v, self.force_n - share

@@ -200,6 +200,22 @@ def test_blocked_jaws_keep_a_capped_grip_for_a_minute_and_through_a_stop(actuato
     assert plant.position[6] == pytest.approx(0.06, abs=5e-4)
 
 
+def test_the_gears_do_not_lock_in_more_squeeze_than_the_cap():
+    cube = Obstacle("cube", "box", (0.03, 0.03, 0.03), (0.25, -0.045, 0.015), mass=0.1)
+    stack = over_the_table("servo", "position", z=0.08, obstacles=(cube,))
+    stack.send_joints({"gripper": 0.06})
+    glide(stack, [[0.08], [0.008]], 1.2)
+    stack.run(1.6)
+    for cap_n in (20.0, 10.0):
+        grip = replace(stack.joint_message({"gripper": 0.0}), effort=np.array([cap_n]))
+        stack.controller.target_joint(grip, stack.now_s)
+        stack.run(1.2)
+        pads = [contact for contact in stack.backend.plant.contacts() if contact.other == "cube"]
+        squeeze_n = sum(abs(contact.force @ contact.normal) for contact in pads) / 2
+        assert 0.5 * cap_n < squeeze_n < 1.1 * cap_n
+        assert stack.controller.report.status().values["gripper"] == "grasped"
+
+
 def test_a_restarted_controller_keeps_the_grip():
     stack = Stack()
     stack.send_joints({"gripper": 0.03})
