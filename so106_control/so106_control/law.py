@@ -181,7 +181,7 @@ class Law:
             joint["viscous"], joint["backlash"] = servo.model.viscous, servo.model.backlash
             joint["lead"] = servo.lead_s if info.stiffness[i] > 0.0 else 0.0
         self.table["kp"], self.table["kd"], self.table["ki"] = settings.kp, settings.kd, settings.ki
-        self._delay_s = info.delay_s
+        self._delay_s = float(info.delay_s)  # An integer from JSON would compile the law again.
         self._model = float(info.calibrated)  # With a joint reversed, the model would push wrongly.
         self._gravity = float(settings.gravity_compensation)
 

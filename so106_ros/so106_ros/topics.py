@@ -156,7 +156,7 @@ ROUTE_TELEOP = Topic("route/teleop", _CHUNK, "internal", "reliable", 5,
 TELEOP_GRAB = Topic("route/teleop_grab", "std_msgs/Bool", "internal", "reliable", 5,
     "True at 20 Hz while the marker is held, false on release")
 HEARTBEAT = Topic("heartbeat", _STRING, "internal", "best effort", 20,
-    "Each node's name, twice a second")
+    "Each node's name, every 0.4 s")
 
 STOP = Service("stop", _TRIGGER, "controller", "Brake, and refuse all motion until `resume`")
 RESUME = Service("resume", _TRIGGER, "controller",

@@ -141,7 +141,8 @@ def test_a_chunk_is_dated_by_the_time_in_its_label_and_keeps_its_points(frame):
     [
         (None, 99.7, 99.7),
         (99.5, 99.7, 99.5),
-        (50.0, 99.7, 50.0),  # An old goal, from a right clock.
+        (95.0, 99.7, 95.0),
+        (50.0, 99.7, 99.7),  # A stored pose, sent again with its old header.
         (105.0, 99.7, 99.7),
         (99.5, 40.0, 99.5),  # Stamped by the arm's clock, as `Arm` does.
         (40.0, 40.0, 100.0),

@@ -44,14 +44,15 @@ class Results:
 
     def __init__(self) -> None:
         self.running: list[Result] = []
-        self._ended: defaultdict[str, deque[Result]] = defaultdict(lambda: deque(maxlen=_KEPT))
+        self._ended: defaultdict[object, deque[Result]] = defaultdict(lambda: deque(maxlen=_KEPT))
 
     def __iter__(self) -> Iterator[Result]:
         for results in (*self._ended.values(), self.running):
             yield from results
 
-    def add(self, result: Result) -> None:
-        ended = self._ended[result.id.partition("@")[0]]
+    def add(self, result: Result, by: object = None) -> None:
+        """`by` keeps results apart, so that a stream for the arm cannot crowd out a grip's."""
+        ended = self._ended[result.id.partition("@")[0], by]
         if not ended or ended[-1] != result:
             ended.append(result)
 
@@ -105,7 +106,9 @@ class Admission:
         arrived_s = began_s if now_s < backlog_ends_s else now_s
         earliest_s, latest_s = arrived_s - CLOCK_ERROR_S, now_s + _AHEAD_S
         if earliest_s <= posted_s <= latest_s:
-            return stamp_s if stamp_s <= latest_s else posted_s
+            # A stamp that was ahead when it was sent may have passed during a pause.
+            ahead = stamp_s > (posted_s if now_s < backlog_ends_s else latest_s)
+            return posted_s if ahead else stamp_s
         return stamp_s if earliest_s <= stamp_s <= latest_s else arrived_s
 
     def notice(self, now_s: float) -> bool:
@@ -149,7 +152,7 @@ class Admission:
         """Give the command that is under way its result, if there is one."""
         if self._running:
             self.results.running.remove(self._running)
-            self.results.add(Result(self._running.id, state, cause))
+            self.results.add(Result(self._running.id, state, cause), self)
             self._running = None
 
 

@@ -9,7 +9,7 @@ import math
 import re
 
 from so106_core.errors import Refusal
-from so106_core.interface.tickets import Admission, Ticket
+from so106_core.interface.tickets import CLOCK_ERROR_S, Admission, Ticket
 from so106_ros import clock
 from so106_ros.topics import Topic
 from so106_ros.wire.cdr import COUNT, TIME, Reader
@@ -84,6 +84,8 @@ def read_ticket(
     (sec, nanosec), sent_s = _own_times(topic, data)
     if sent_s is None:
         stamp_s = math.inf if topic.is_chunk else clock.from_stamp(sec, nanosec, math.inf)
+        if stamp_s + CLOCK_ERROR_S < posted_s <= now_s:  # A stored pose's, or one of sim time.
+            stamp_s = math.inf
         sent_s = admission.date(now_s, stamp_s, posted_s)
     else:  # It is on the arm's clock, so it is believed however old it is.
         sent_s = admission.date(now_s, sent_s, now_s if sent_s <= now_s else posted_s)
