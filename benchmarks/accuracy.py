@@ -15,9 +15,9 @@ from concurrent.futures import ProcessPoolExecutor
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+from support import Accuracy, GoalAsIs, measure_accuracy
 
 from so106_description.figures import load_figures
-from so106_lab.accuracy import Accuracy, GoalAsIs, measure_accuracy
 from so106_lab.identification.fit import fit_model
 from so106_lab.identification.survey import LoopSubject, survey
 from so106_lab.identification.truth import HiddenPlant

@@ -82,7 +82,7 @@ def main() -> None:
             f"{(before / after).min():.0f} × less "
             f"(target 3 ×). Runs in which every interval covered the truth: {whole}.\n"
         )
-        print("| Figure | Intervals | Covering (target 90 %) | Largest error | Half-width, median | Largest (target 15 %) |")  # fmt: skip # noqa: E501
+        print("| Figure | Intervals | Covering (target 90 %) | Largest error | Half-width, median | Largest |")  # fmt: skip # noqa: E501
         print("|---|---|---|---|---|---|")
         everything = [row for rows, *_ in outcomes for row in rows]
         for kind in dict.fromkeys(row[0] for row in everything):

@@ -6,7 +6,16 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "test_support"))
 
 from fault_scenario import strike
+from fingertip_accuracy import Accuracy, GoalAsIs, measure_accuracy
 from flood_inputs import flooding, stop_delay_s
 from running_stack import RunningStack
 
-__all__ = ["RunningStack", "flooding", "stop_delay_s", "strike"]
+__all__ = [
+    "Accuracy",
+    "GoalAsIs",
+    "RunningStack",
+    "flooding",
+    "measure_accuracy",
+    "stop_delay_s",
+    "strike",
+]

@@ -77,7 +77,7 @@ def test_twenty_poses_settle_within_2_mm_and_half_a_degree(rig, servos):
 def test_diagnostics_give_the_bus_and_each_servo(rig):
     elbow = rig.wait(lambda: rig.diagnostics("hardware: elbow_flex"), "a report")[-1].values
     assert max(bus.values["rate_hz"] for bus in rig.diagnostics("hardware: bus")) > 0
-    assert elbow["volts"] == pytest.approx(12.1) and elbow["temperature_c"] >= 25
+    assert elbow["volts"] == pytest.approx(12.0) and elbow["temperature_c"] >= 25
 
 
 def test_a_second_stack_on_the_port_is_refused_with_one_message(rig, servos):

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from fingertip_accuracy import GoalAsIs, measure_accuracy
+from lockstep_trace import Trace
 from so106_control.settings import ControllerSettings
 from so106_core.scene import Scene
 from so106_description.figures import load_figures
-from so106_lab.accuracy import GoalAsIs, measure_accuracy
 from so106_lab.stack import Loop, Stack
-from so106_lab.trace import Trace
 from so106_sim.backend import PlantSettings, SimBackend
 
 FIGURES = load_figures()

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lockstep_trace import Trace
 from so106_control.impedance import MAX_FORCE_N
 from so106_core.errors import Refusal
 from so106_core.scene import Obstacle, Scene
 from so106_ik import Kinematics
 from so106_lab.stack import Loop, Stack
-from so106_lab.trace import Trace
 from so106_sim.backend import PlantSettings
 
 KINEMATICS = Kinematics()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lockstep_trace import Trace
 from so106_core.clearance import Clearance
 from so106_core.errors import Refusal
 from so106_core.interface.commands import Chunk, JointTarget, Owner
@@ -13,7 +14,6 @@ from so106_core.interface.tickets import Ticket
 from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
 from so106_lab.stack import Loop, Stack
-from so106_lab.trace import Trace
 from so106_sim.backend import SimBackend
 
 FIGURES = load_figures()

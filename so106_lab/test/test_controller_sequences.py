@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from lockstep_trace import Trace
 from so106_core.errors import Refusal
 from so106_core.scene import Obstacle, Scene
 from so106_lab.stack import Stack
-from so106_lab.trace import Trace
 
 PAN = np.eye(6)[0]
 

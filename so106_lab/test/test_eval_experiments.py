@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from lockstep_trace import Trace
 from so106_core.chain import pack_chain
 from so106_core.dynamics import joint_torques, pack_bodies
 from so106_ik import Kinematics
@@ -16,7 +17,6 @@ from so106_lab.evaluation.margins import joint_margins
 from so106_lab.evaluation.phases import Touch, phases_of, touch_of
 from so106_lab.evaluation.results import wilson_interval
 from so106_lab.stack import Stack
-from so106_lab.trace import Trace
 from so106_sim.backend import PlantSettings
 from so106_sim.contacts import Contact
 from so106_sim.randomisation import Randomisation
@@ -121,7 +121,9 @@ def test_results_depend_on_the_seed_and_not_on_the_number_of_jobs():
 
 def frictionless(actuator, kp, delay_s=0.0, **more):
     armature = 4.0 if actuator == "ideal" else 1.0  # Or its light wrist would ring before the pan.
-    plant = PlantSettings(friction=0.0, backlash=0.0, extra_delay_s=delay_s, armature=armature, **more)
+    plant = PlantSettings(
+        friction=0.0, backlash=0.0, extra_delay_s=delay_s, armature=armature, **more
+    )
     stack = Stack(actuator=actuator, plant=plant, guarded=False)
     stack.controller.configure(stack.now_s, kp=[kp, *stack.controller.settings.kp[1:]])
     return stack

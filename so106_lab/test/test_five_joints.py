@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from five_joints import FIVE_JOINTS
+from lockstep_trace import Trace
 from so106_core.errors import Refusal
 from so106_core.scene import Scene
 from so106_lab.stack import Stack
-from so106_lab.trace import Trace
 from so106_sim.randomisation import Randomisation
 from so106_sim.settings import PlantSettings
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fingertip_accuracy import measure_accuracy
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.calibration_file import load_calibration
 from so106_control.feetech.driver import Driver
@@ -18,7 +19,6 @@ from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
 from so106_description.identified import figures_for, save_model
 from so106_description.scene_file import load_scene
-from so106_lab.accuracy import measure_accuracy
 from so106_lab.commands import identify
 from so106_lab.emulated import EmulatedBackend, EmulatedPort
 from so106_lab.identification.excitation import WORLD_MARGIN_M

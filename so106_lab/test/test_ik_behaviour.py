@@ -63,7 +63,7 @@ def test_a_20_cm_move_stays_within_3_mm_of_the_line(start, shift):
 
 def test_k1_jogging_only_the_base_for_a_minute_lets_no_other_joint_drift():
     """The arm is heavier than its model and the integral is off, so it sags all the while."""
-    stack = stack_at(HOME_Q, plant=PlantSettings(mass=1.5))
+    stack = stack_at(HOME_Q, plant=PlantSettings(mass=2.0))
     stack.controller.configure(stack.now_s, ki=(0.0,) * 6)
     stack.run(1.0)
     start, references = stack.view().position[:6].copy(), []

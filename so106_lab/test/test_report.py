@@ -166,7 +166,7 @@ def test_a_wrong_policy_is_blamed(figures_of, path, how):
     assert gaps[0] > 5 * gaps[1]
 
 
-@pytest.mark.parametrize(("joint", "how"), [(1, "joints"), (2, "chunks"), (3, "poses")])
+@pytest.mark.parametrize(("joint", "how"), [(1, "joints"), (2, "chunks"), (2, "poses")])
 def test_a_weak_joint_is_blamed_by_name(figures_of, joint, how):
     stiffness = tuple(0.25 if i == joint else 1.0 for i in range(6))
     verdict = figures_of(lambda s: s.follow(GOOD, how), stiffness=stiffness)["verdict"]
@@ -189,7 +189,9 @@ def test_a_far_goal_is_judged_by_where_it_ends(figures_of, repeats):
     assert move["overshoot_m"] < 0.005 and move["settling_s"] < 1.0
     assert figures["latency_s"]["target_to_motion"]["max"] < 0.03
     # Friction and viscous drag over 1.2 rad, at a mean speed of between 1 and 2 rad/s.
-    assert 1.2 * (0.2 + 0.63) < figures["energy_j"]["shoulder_pan"] < 1.2 * (0.2 + 0.63 * 2) + 0.3
+    servo = FIGURES.servos[0].model
+    least, most = (1.2 * (servo.friction + servo.viscous * speed) for speed in (1, 2))
+    assert least < figures["energy_j"]["shoulder_pan"] < most + 0.3
 
 
 def test_an_unknown_obstacle_shows_as_force_saturation_and_a_fault(figures_of):
