@@ -4,8 +4,8 @@ so106 eval examples/eval_sweep.yaml --policy examples/eval_policy.py:toward_goal
 """
 
 import numpy as np
-from so106_description.arrays import Array
 
+from so106_description.arrays import Array
 from so106_lab.evaluation import Observation
 
 GAIN_PER_S, MAX_SPEED_M_S = 3.0, 0.2

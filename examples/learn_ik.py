@@ -5,8 +5,8 @@ same befalls a policy whose demonstrations reach one place in different ways.
 """
 
 import numpy as np
-from so106_description.arrays import Array
 
+from so106_description.arrays import Array
 from so106_ik import Fold, Kinematics, pose_from_vector
 
 COUNT, HELD_OUT, HIDDEN, STEPS, BATCH = 6000, 500, 64, 6000, 128

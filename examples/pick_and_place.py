@@ -7,8 +7,8 @@ Then run `python examples/pick_and_place.py [NAMESPACE]`.
 import sys
 
 import numpy as np
-from so106_description.arrays import Array
 
+from so106_description.arrays import Array
 from so106_ros import Arm
 
 CUBE_M, PLACE_M = (0.28, -0.045), (0.26, 0.105)

@@ -10,8 +10,8 @@ import sys
 import time
 
 import numpy as np
-from so106_description.arrays import Array
 
+from so106_description.arrays import Array
 from so106_ros import Arm
 
 RATE_HZ, STEPS, DURATION_S = 30, 30, 4.0

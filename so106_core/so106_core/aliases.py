@@ -39,7 +39,7 @@ class _Finder(MetaPathFinder):
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
         for old, new in MOVED.items():
             if f"{name}.".startswith(f"{old}."):
-                return ModuleSpec(name, _Alias(new + name.removeprefix(old)))
+                return ModuleSpec(name, _Alias(new + name.removeprefix(old)), origin=__file__)
         return None
 
 

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from so106_ros.runtime.connection import Connection
     from so106_ros.topics import Topic
 
-_NEEDED = {"controller", "ik", "planner", "scene"}
 _OLD_AFTER_S = 2.5  # Diagnostics come once a second.
 _CLEAR_SCREEN = "\033[H\033[J"
 
@@ -56,6 +55,7 @@ class _Display:
     def lines(self) -> list[str]:
         from so106_core.interface.backend import BackendInfo
         from so106_ros import clock, topics
+        from so106_ros.runtime.connection import STACK_NODES
         from so106_ros.wire.joints import decode_joints
         from so106_ros.wire.status import decode_status
         from so106_ros.wire.text import decode_json
@@ -84,7 +84,7 @@ class _Display:
             rows["zeros"] = "" if info.calibrated else "guessed: run `so106 calibrate`"
         if bus := parts.get((backend, "bus")):
             rows["bus"] = bus.state
-        missing = set(_NEEDED)
+        missing = set(STACK_NODES)
         for (_, name), part in parts.items():
             if name == "nodes":
                 missing.update(filter(None, str(part.values["missing"]).split(", ")))

@@ -32,6 +32,7 @@ POLL_S = 0.005
 REPLY_WITHIN_S = 5.0
 RESEND_S = 0.25
 MEET_WITHIN_S = 3.5  # Fast DDS repeats its announcements every 3 s.
+STACK_NODES = frozenset({"controller", "ik", "planner", "scene"})  # Beside a back end.
 
 
 class TimedOut(So106Error):
@@ -145,7 +146,10 @@ class Connection:
                 return self.node.peers.alive(clock.now()) - seen
 
         self.wait(news, self.absence)
-        while self.until(news, MISSING_AFTER_S):
+        met_s = time.monotonic() + MEET_WITHIN_S  # A lost announcement is repeated by then.
+        while self.until(news, MISSING_AFTER_S) or (
+            STACK_NODES - seen and time.monotonic() < met_s
+        ):
             for name in sorted(news()):
                 seen.add(name)
                 yield name
