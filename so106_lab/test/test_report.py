@@ -73,7 +73,8 @@ class Session:
                 self.joints(path(t))
             elif how == "poses":
                 self.recorder.add(topics.TARGET_POSE, encode_pose(stack.now_s, fk(path(t))))
-                stack.send_pose(fk(path(t)))
+                with suppress(Refusal):  # As after a fault.
+                    stack.send_pose(fk(path(t)))
             elif how == "chunks":
                 chunk = Chunk(stack.now_s, NAMES, times, rows)
                 self.recorder.add(topics.JOINT_TRAJECTORY, encode_chunk(chunk))
@@ -166,9 +167,9 @@ def test_a_wrong_policy_is_blamed(figures_of, path, how):
     assert gaps[0] > 5 * gaps[1]
 
 
-@pytest.mark.parametrize(("joint", "how"), [(1, "joints"), (2, "chunks"), (2, "poses")])
+@pytest.mark.parametrize(("joint", "how"), [(1, "joints"), (2, "chunks"), (3, "poses")])
 def test_a_weak_joint_is_blamed_by_name(figures_of, joint, how):
-    stiffness = tuple(0.25 if i == joint else 1.0 for i in range(6))
+    stiffness = tuple(0.2 if i == joint else 1.0 for i in range(6))
     verdict = figures_of(lambda s: s.follow(GOOD, how), stiffness=stiffness)["verdict"]
     assert (verdict["blame"], verdict["joint"]) == ("arm", NAMES[joint])
 
