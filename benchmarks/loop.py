@@ -84,7 +84,7 @@ def measure(rig: RunningStack, load: Load, seconds: int, realtime: bool) -> list
             break
         load(rig, clock.now())
     cores = (sum(process.cpu_times()[:2]) - cpu_s) / (clock.now() - begin_s)
-    assert rig.status().state == "moving" or load is keep_planning, rig.status()
+    assert rig.status().state == "moving" or load is keep_planning, rig.log("ik")
     reports = [report.values for report in rig.diagnostics("controller: loop", begin_s + 1.0)]
     keys = ("rate_hz", "period_p99_ms", "period_min_ms")
     rate, p99, least = ([float(report[key]) for report in reports] for key in keys)

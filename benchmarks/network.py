@@ -32,6 +32,7 @@ from so106_description.figures import load_figures
 from so106_ik import Kinematics
 from so106_ros import Arm, clock, topics
 from so106_ros.wire.status import decode_status
+from so106_ros.wire.tickets import split_sent
 
 ARM_ADDRESS, POLICY_ADDRESS = "10.106.0.1", "10.106.0.2"
 TOOLS = ("ip", "ping", "vde_switch", "wirefilter")
@@ -165,7 +166,9 @@ class Trial:
         end([wire])
         self.sleep_until(at_s + 3.5)
         status = self._rig.status()
-        last_s = self.times_s()[int(str(status.values["chunk"]).rpartition("/")[2])] - self.start_s
+        # That chunk's observation was at least the shortest inference before it was sent.
+        latest_s = split_sent(str(status.values["chunk"]))[1] + STEPS / RATE_HZ - INFERENCE_S[0]
+        last_s = max(time_s for time_s in self.times_s() if time_s < latest_s) - self.start_s
         times_s, positions, _ = self.history(topics.REFERENCE, at_s + 3.5)
         gap = np.abs(positions[-1] - wanted(floats([last_s]))[0]).max()
         times_s, positions, _ = self.history(topics.TRUE_JOINT_STATES, at_s + 3.5)
