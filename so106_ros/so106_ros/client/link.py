@@ -11,6 +11,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,9 +23,9 @@ from so106_core.interface.status import Status
 from so106_core.interface.view import ControllerView
 from so106_ros import clock, topics
 from so106_ros.client.arm_clock import ArmClock
-from so106_ros.runtime.connection import POLL_S, REPLY_WITHIN_S, Connection
+from so106_ros.runtime.connection import POLL_S, REPLY_WITHIN_S, Connection, TimedOut
 from so106_ros.runtime.watch import ControllerWatch
-from so106_ros.topics import Topic
+from so106_ros.topics import Service, Topic
 from so106_ros.wire.geometry import decode_pose, decode_vector
 from so106_ros.wire.joints import decode_joints
 from so106_ros.wire.status import decode_status
@@ -44,6 +45,7 @@ _LISTENERS = {
 }
 LISTENER = {topic: node for node, inputs in _LISTENERS.items() for topic in inputs}
 _MEASURED = (topics.JOINT_STATES, topics.CURRENT_POSE, topics.EXTERNAL_WRENCH)
+_ROUND_TRIP = Service("controller/get_parameters", "rcl_interfaces/GetParameters", "controller", "")
 
 log = logging.getLogger("so106")
 
@@ -92,6 +94,9 @@ class Link(Connection):
             self.meet_listeners(lambda: self._watch.status)
             self.reach(topics.TARGET_JOINT)
             self.reach(topics.JOINT_TRAJECTORY)
+            # Publishers are announced in order, so a reply shows that the controller knows ours.
+            with suppress(TimedOut):
+                self.call(_ROUND_TRIP)
         except BaseException:
             self.close()
             raise
