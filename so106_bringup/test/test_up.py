@@ -68,7 +68,8 @@ def test_home_park_and_ctrl_c(tmp_path):
         assert np.allclose(observer.joints().position[:6], poses["home"], atol=0.02)
         assert so106("park", *namespace).returncode == 0
         assert not decode_json(observer.latest(topics.SERVO_INFO), BackendInfo).torque_on
-        assert np.allclose(observer.joints().position[:3], poses["park"][:3], atol=0.3)
+        # The limp upper arm leans back on its stop, 0.4 rad away.
+        assert np.allclose(observer.joints().position[:3], poses["park"][:3], atol=0.45)
 
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
