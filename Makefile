@@ -19,10 +19,11 @@ $(VENV)/installed: requirements.lock pyproject.toml
 demo: setup
 	$(VENV)/bin/so106 demo
 
-# The tests on ROS run real-time processes, so they go last and alone.
+# The tests on ROS mostly wait on the clock. They go last, when the rest has compiled the kernels.
+# A file shares one stack, so it stays on one worker. Only test_up.py asks for real-time priority.
 test: setup
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal $(filter-out $(ROS_TESTS),$(wildcard */test))
-	$(VENV)/bin/python -m pytest $(ROS_TESTS)
+	$(VENV)/bin/python -m pytest -n 2 --dist loadfile $(ROS_TESTS)
 
 lint: setup
 	$(VENV)/bin/ruff check .

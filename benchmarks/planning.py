@@ -15,6 +15,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 from ompl import base, geometric, util
+from support import WORLD_CLEARANCE_M, Problem, generate
 
 from so106_core.arrays import Array, floats
 from so106_core.clearance import Clearance
@@ -26,7 +27,6 @@ from so106_description.mjcf import build_mjcf
 from so106_description.scene_file import load_scene, parse_scene
 from so106_lab.stack import Stack
 from so106_planner.planner import Planner
-from so106_planner.problems import WORLD_CLEARANCE_M, Problem, generate
 
 ARM = load_figures()
 GIVEN = Path(__file__).parents[2] / "shared/data/planning_problems.json"

@@ -8,13 +8,17 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "test_support"))
 from fault_scenario import strike
 from fingertip_accuracy import Accuracy, GoalAsIs, measure_accuracy
 from flood_inputs import flooding, stop_delay_s
+from planning_problems import WORLD_CLEARANCE_M, Problem, generate
 from running_stack import RunningStack
 
 __all__ = [
+    "WORLD_CLEARANCE_M",
     "Accuracy",
     "GoalAsIs",
+    "Problem",
     "RunningStack",
     "flooding",
+    "generate",
     "measure_accuracy",
     "stop_delay_s",
     "strike",

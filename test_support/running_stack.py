@@ -16,7 +16,7 @@ from so106_bringup.scenarios import Reach, Truth, reach, reachable_poses
 from so106_bringup.startup import wait_for_nodes
 from so106_ros import topics
 from so106_ros.runtime.observer import Observer
-from so106_ros.topics import Service, Topic
+from so106_ros.topics import Topic
 
 START_TIMEOUT_S = 240.0  # The first start compiles.
 
@@ -89,7 +89,7 @@ class RunningStack(Observer):
 
     def set_parameter(self, node: str, name: str, value: Any) -> Any:
         """Set a parameter, and return the SetParametersResult."""
-        service = Service(f"{node}/set_parameters", "rcl_interfaces/SetParameters", node, "")
+        service = topics.parameter_service(node, "set_parameters")
         parameters = [Parameter(name, value=value).to_parameter_msg()]
         return self.call(service, parameters=parameters).results[0]
 

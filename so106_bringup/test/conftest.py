@@ -59,7 +59,7 @@ def start_rig(tmp_path_factory):
     @contextmanager
     def start(only=(), parameters=None, **options):
         logs = tmp_path_factory.mktemp("logs")
-        options = Options(**{"namespace": private_namespace("test"), **options})
+        options = Options(**{"namespace": private_namespace("test"), "realtime": False, **options})
         try:
             with RunningStack(options, only=only, parameters=parameters, logs=logs) as rig:
                 RUNNING.append(rig)

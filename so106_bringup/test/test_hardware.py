@@ -82,7 +82,15 @@ def test_diagnostics_give_the_bus_and_each_servo(rig):
 
 def test_a_second_stack_on_the_port_is_refused_with_one_message(rig, servos):
     options = ["--port", servos.port, "--calibration", servos.calibration]
-    command = [*SO106, "up", "hardware", *options, "--namespace", private_namespace("test")]
+    command = [
+        *SO106,
+        "up",
+        "hardware",
+        "--no-realtime",
+        *options,
+        "--namespace",
+        private_namespace("test"),
+    ]
     second = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert second.returncode != 0 and "ready" not in second.stdout.split()
     assert (second.stdout + second.stderr).count("is in use by") == 1

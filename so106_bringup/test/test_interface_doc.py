@@ -49,10 +49,8 @@ def test_commands_and_options():
     assert listed == [option.name for option in fields(Options)]
 
 
-def ask(rig, node, service, kind, **request):
-    return rig.call(
-        topics.Service(f"{node}/{service}", f"rcl_interfaces/{kind}", node, ""), **request
-    )
+def ask(rig, node, service, **request):
+    return rig.call(topics.parameter_service(node, service), **request)
 
 
 def test_the_running_nodes_have_the_tables_topics_services_and_parameters(rig):
@@ -67,12 +65,10 @@ def test_the_running_nodes_have_the_tables_topics_services_and_parameters(rig):
         assert {(row.name, name) for name in row.options} <= set(documented)
 
     for node in rig.processes.rows:
-        names = sorted(
-            set(ask(rig, node, "list_parameters", "ListParameters").result.names) - ROS_OWN
-        )
+        names = sorted(set(ask(rig, node, "list_parameters").result.names) - ROS_OWN)
         assert names == sorted(name for its, name in documented if its == node)
-        values = ask(rig, node, "get_parameters", "GetParameters", names=names).values
-        described = ask(rig, node, "describe_parameters", "DescribeParameters", names=names)
+        values = ask(rig, node, "get_parameters", names=names).values
+        described = ask(rig, node, "describe_parameters", names=names)
         for name, value, descriptor in zip(names, values, described.descriptors, strict=True):
             default, settable = documented[node, name]
             assert settable != descriptor.read_only, name

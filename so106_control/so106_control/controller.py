@@ -75,7 +75,7 @@ class Controller:
     def tick(self, now_s: float) -> ServoCommand | None:
         """Return the command to send, or None to leave the arm to the back end's hold."""
         command = self._supervisor.tick(now_s)
-        if command is not None:
+        if command is not None and self._supervisor.observed_at_s == now_s:
             self._outcomes.look(now_s)
         return command
 

@@ -30,6 +30,7 @@ class GripperControl:
         self._opening_m = self._k = self._b = self._delay_s = self.commanded_s = 0.0
         self._max_force_n = self._force_n = DEFAULT_FORCE_N
         self._error = self._error_rate = self._stalled_s = self._pressed_s = self.force_n = 0.0
+        self._resting: tuple[float, float, float] | None = None  # Holds until the next reading.
 
     @property
     def state(self) -> str:
@@ -71,7 +72,7 @@ class GripperControl:
         opening, speed = state.position.item(-1), state.velocity.item(-1)
         (p,), (v,), (a,) = self.generator.state.tolist()
         self._error = p - age_s * (v - a * age_s / 2) - opening
-        self._error_rate, self._opening_m = v - a * age_s - speed, opening
+        self._error_rate, self._opening_m, self._resting = v - a * age_s - speed, opening, None
         self._window[0, 0], self._window[1, 0] = opening - _LEAD_M, opening + _LEAD_M
         pushing = abs(self._kp * self._error) > max(0.5 * self._force_n, 1.3 * self._friction)
         self._stalled_s = self._stalled_s + dt_s if pushing and abs(speed) < _STILL_M_S else 0.0
@@ -79,6 +80,11 @@ class GripperControl:
 
     def command(self, out: Array) -> None:
         """Fill the last column of `out` with position, velocity and effort."""
+        at_rest = self.generator.at_rest
+        out[0, -1], out[1, -1], out[2, -1] = values = (at_rest and self._resting) or self._law()
+        self._resting = values if at_rest else None
+
+    def _law(self) -> tuple[float, float, float]:
         (p,), (v,), (a,) = self.generator.state.tolist()
         force_n = self._force_n
         # The gears lock in more than the motor gives, after an impact or a firmer grip. Easing
@@ -94,4 +100,4 @@ class GripperControl:
         forward = self._mass * a + self._viscous * v + self._friction * math.tanh(v / 0.002)
         self.force_n = forward + self._kp * pull
         share = self._k * (pull - v * self._delay_s) - (self._kd - self._b) * rate
-        out[0, -1], out[1, -1], out[2, -1] = here + pull, v, self.force_n - share
+        return here + pull, v, self.force_n - share

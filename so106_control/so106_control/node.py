@@ -24,7 +24,7 @@ from so106_ros.runtime.process import declare_figures, run_node
 from so106_ros.runtime.watch import SceneGate
 from so106_ros.wire.chunks import decode_chunk
 from so106_ros.wire.geometry import decode_vector, encode_pose, encode_vector
-from so106_ros.wire.joints import decode_joints, decode_servo_state, encode_joints, encode_servo
+from so106_ros.wire.joints import decode_joints, decode_servo_state, encode_full, encode_servo
 from so106_ros.wire.status import ERROR, OK, WARN, Report
 from so106_ros.wire.text import decode_json, encode_json
 
@@ -56,6 +56,7 @@ class ControllerNode:
         self._measured_s = self._wrench_s = -math.inf
         self._schema: object = None
         self._cause: object = ""
+        self._posted_ns, self._next_output_s = 0, -math.inf
 
     def _declare_parameters(self) -> None:
         params, start = self._node.params, self._core.settings
@@ -134,7 +135,9 @@ class ControllerNode:
         command = self._core.tick(now_s)
         if command is not None:
             self._command(encode_servo(command, self._names))
-        if not self._report.ready:
+        # Most ticks end here. The status can only have news after an input, such as a reading.
+        heard, self._posted_ns = self._node.posted_ns != self._posted_ns, self._node.posted_ns
+        if not (heard or now_s >= self._next_output_s) or not self._report.ready:
             return
         if self._status.due(now_s, self._report.headline):
             self._send_status(now_s)
@@ -142,6 +145,7 @@ class ControllerNode:
         for i, due_s in enumerate(self._due_s):  # One slow output a tick keeps every tick short.
             if now_s >= due_s and self._outputs[i]():
                 self._due_s[i] = max(due_s + _OUTPUT_PERIOD_S, now_s + _OUTPUT_PERIOD_S / 2)
+                self._next_output_s = min(self._due_s)
                 return
 
     def _send_measured(self) -> bool:
@@ -150,8 +154,7 @@ class ControllerNode:
         if state.time_s == self._measured_s:
             return False
         self._measured_s = state.time_s
-        values = state.position, state.velocity, state.effort
-        self._joint_states(encode_joints(state.time_s, self._names, *values))
+        self._joint_states(encode_full(state.time_s, self._names, state[2:5]))
         self._current_pose(encode_pose(state.time_s, self._report.tool_pose()))
         return True
 
@@ -164,7 +167,7 @@ class ControllerNode:
 
     def _send_reference(self) -> bool:
         time_s, position, velocity, _, effort = self._report.reference()
-        self._reference(encode_joints(time_s, self._names, position, velocity, effort))
+        self._reference(encode_full(time_s, self._names, (position, velocity, effort)))
         return True
 
     def _send_status(self, now_s: float) -> None:

@@ -17,7 +17,7 @@ _GRASPED_AFTER_S, _STUCK_AFTER_S = 0.3, 3.0
 
 
 class Outcomes:
-    """Gives the arm's and the gripper's commands their results. Call `look` after every tick.
+    """Gives the arm's and the gripper's commands their results. Call `look` after every reading.
 
     Attributes:
         arm_goal: The joints that the arm's command names, and where it should leave them, if it

@@ -47,7 +47,7 @@ class Supervisor:
         self.info: BackendInfo | None = None
         self.state: ServoState | None = None
         self.latch = self.cause = ""
-        self.resumed_s = self.tick_s = self._halted_s = -math.inf
+        self.resumed_s = self.tick_s = self.observed_at_s = self._halted_s = -math.inf
         self._heard_s = self._observed_s = self._sent_s = -math.inf
         self._joined_s = -math.inf  # When the reference last started from rest.
         self._unheard_s = 0.0  # For how long the back end has held although we were sending.
@@ -214,7 +214,7 @@ class Supervisor:
     def _observe(self, state: ServoState, now_s: float) -> None:
         dt_s = min(max(state.time_s - self._observed_s, 0.0), HOLD_AFTER_S)
         age_s = min(max(self.arm.generator.time_s - state.time_s, 0.0), _STATE_TIMEOUT_S)
-        self._unread, self._observed_s = False, state.time_s
+        self._unread, self._observed_s, self.observed_at_s = False, state.time_s, now_s
         if self.gripper:
             self.gripper.observe(state, age_s, dt_s)
             self.arm.guard.opening_m = state.position.item(-1)

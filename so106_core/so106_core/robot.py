@@ -19,6 +19,7 @@ GRAVITY_M_S2 = 9.81
 TWIST_SIZE = 6  # Three linear values, then three angular; a wrench or a Jacobian's column too.
 TICKS_PER_TURN = 4096
 TICK_RAD = 2 * math.pi / TICKS_PER_TURN
+DUTY_PER_P = 1 / 4000  # Of full duty, for each unit of the P register and each tick of error.
 D_PERIOD_S = 0.02  # A servo's D term is the change in its error over this time, held for as long.
 
 
@@ -47,8 +48,8 @@ class ServoModel:
 
     @property
     def stiffness_per_p(self) -> float:
-        """N·m/rad for each unit of the P register, which gives 1/4000 of full duty a tick."""
-        return self.full_duty_torque / 4000 / TICK_RAD
+        """N·m/rad for each unit of the P register."""
+        return self.full_duty_torque * DUTY_PER_P / TICK_RAD
 
     def scaled(self, strength: float) -> ServoModel:
         """Return this servo with `strength` times the torque for each duty."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from planning_problems import generate
 from so106_core.clearance import Clearance
 from so106_core.errors import Refusal
 from so106_core.scene import Obstacle, Scene
@@ -14,7 +15,6 @@ from so106_description.figures import load_figures
 from so106_description.scene_file import load_scene, parse_scene
 from so106_ik import Kinematics
 from so106_lab.stack import Stack
-from so106_planner.problems import generate
 
 ARM = load_figures()
 GIVEN = Path(__file__).parents[3] / "shared/data/planning_problems.json"

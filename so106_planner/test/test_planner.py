@@ -9,6 +9,7 @@ from scipy.interpolate import CubicHermiteSpline
 
 from five_joints import FIVE_JOINTS, YAW
 from ideal_controller import SCHEMA
+from planning_problems import generate
 from so106_core.clearance import IK_MARGIN_M, PLANNER_MARGIN_M, Clearance
 from so106_core.errors import Refusal
 from so106_core.interface.backend import servo_info
@@ -18,7 +19,6 @@ from so106_description.figures import load_figures
 from so106_description.scene_file import load_scene
 from so106_ik import Kinematics
 from so106_planner.goals import GoalSet
-from so106_planner.problems import generate
 from so106_planner.replanner import PlannerSettings, Replanner
 from so106_planner.spline import STEP_S, Plan, plan_limits
 from so106_planner.world import World

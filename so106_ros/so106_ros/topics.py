@@ -78,6 +78,11 @@ class Service:
         return _load(self.type_name, "srv")
 
 
+def parameter_service(node: str, name: str) -> Service:
+    """One of the services that ROS gives every node, such as `get_parameters`."""
+    return Service(f"{node}/{name}", "rcl_interfaces/" + name.title().replace("_", ""), node, "")
+
+
 _POSE = "geometry_msgs/PoseStamped"
 _WRENCH = "geometry_msgs/WrenchStamped"
 _JOINTS = "sensor_msgs/JointState"

@@ -13,7 +13,7 @@ from so106_ros.runtime.node import Node
 from so106_ros.runtime.process import declare_figures, run_node
 from so106_ros.runtime.watch import watch_scene
 from so106_ros.wire.geometry import encode_vector
-from so106_ros.wire.joints import encode_joints
+from so106_ros.wire.joints import encode_full
 from so106_ros.wire.status import ERROR, OK, WARN, Report
 from so106_sim.backend import SimBackend
 from so106_sim.pacing import Pacer
@@ -38,7 +38,7 @@ class _GroundTruth:
         if slot != self._slot:
             self._slot = slot
             joints = plant.position, plant.velocity, plant.effort
-            self._joints(encode_joints(time_s, self._names, *joints))
+            self._joints(encode_full(time_s, self._names, joints))
             self._wrench(encode_vector(time_s, plant.contact_wrench()))
 
 

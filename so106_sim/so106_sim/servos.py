@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 
 from so106_core.arrays import Array, Table
 from so106_core.compiled import LEAF, kernel
-from so106_core.robot import D_PERIOD_S, TICK_RAD, Servo
+from so106_core.robot import D_PERIOD_S, DUTY_PER_P, TICK_RAD, Servo
 from so106_sim.plant import Plant
 
 _MAX_DUTY = 0.97
 _STALL_TICKS = 50  # A joint that gets further than this under strain has not stalled.
 # Duty for each unit of a gain's register: P by the tick, D by the tick of change over its
 # period, and I by the tick-second, summed at 1 kHz.
-_DUTY_PER_P, _DUTY_PER_D, _DUTY_PER_I = 1 / 4000, 1 / 8000, 1 / 500
+_DUTY_PER_D, _DUTY_PER_I = DUTY_PER_P / 2, 1 / 500
 
 _FIELDS = (
     # How it is mounted: ticks = direction × angle / TICK_RAD + zero, rounded. It counts turns.
@@ -176,6 +176,6 @@ def _position_duty(servo: Any, dt_s: float) -> float:
         servo["sampled_error"], servo["since_sample_s"] = error, 0.0
     total = servo["integral"] + servo["i"] * _DUTY_PER_I * error * dt_s
     servo["integral"] = min(max(total, -_MAX_DUTY), _MAX_DUTY) if servo["i"] else 0.0
-    duty = servo["p"] * _DUTY_PER_P * error + servo["d"] * _DUTY_PER_D * servo["error_change"]
+    duty = servo["p"] * DUTY_PER_P * error + servo["d"] * _DUTY_PER_D * servo["error_change"]
     duty += servo["integral"]
     return float(duty + np.sign(duty) * servo["start_duty"])

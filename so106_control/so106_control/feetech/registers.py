@@ -85,7 +85,6 @@ MAX_ID = 253
 LAST_TICK = 4095
 MAX_OFFSET = 2047
 CURRENT_STEP_A = 0.0065
-DUTY_PER_P = 1 / 4000  # For each tick of error.
 
 PHASE_REVERSED_DRIVE = 0x01
 PHASE_FINE_SPEED = 0x04  # Speeds count in ticks/s, not in fifties.

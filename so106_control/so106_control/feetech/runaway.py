@@ -22,7 +22,7 @@ from so106_control.feetech.health import SILENT_AFTER_CYCLES, SILENT_AFTER_S
 from so106_control.feetech.readings import Reader, Reading
 from so106_control.feetech.survey import EDGE_TICKS
 from so106_core.errors import So106Error
-from so106_core.robot import TICK_RAD, Servo
+from so106_core.robot import DUTY_PER_P, TICK_RAD, Servo
 
 _BRAKING = 5  # A torque limit [0.1 % duty] at which the motor only damps.
 _GENTLE_NM = 0.5  # Enough to overcome an unloaded servo's friction.
@@ -205,7 +205,7 @@ class _Trial:
     def _pushes_unasked(self, now: Reading) -> bool:
         """Whether its duty is far more than its error calls for, which shows even when blocked."""
         error = max(abs(r.goal - r.tick) if r.powered else 0 for r in self._recent(_REST_S))
-        due = self._p * reg.DUTY_PER_P * error
+        due = self._p * DUTY_PER_P * error
         duty = now.vitals.duty if now.vitals and now.powered else 0.0
         return duty > max(2 * due + 0.1, 0.9 * self._full / 1000)
 

@@ -9,7 +9,7 @@ from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import Bus
 from so106_control.feetech.dump import Dump
 from so106_control.feetech.survey import Finding
-from so106_core.robot import Figures
+from so106_core.robot import DUTY_PER_P, Figures
 
 TRIP_SLACK_TICKS = 32  # About the 20 % duty that an overloaded servo still gives.
 _SAG_TICKS = 80  # 7°: more than a stretched arm sags at LeRobot's gains.
@@ -47,7 +47,7 @@ class Startup:
         servo, limit = self._servos[name], power.torque_limit(dump)
         reach: float = _SAG_TICKS
         if not power.changes(servo, dump):
-            reach = limit / 1000 / (servo.p * reg.DUTY_PER_P) + TRIP_SLACK_TICKS
+            reach = limit / 1000 / (servo.p * DUTY_PER_P) + TRIP_SLACK_TICKS
         return (
             dump[reg.TORQUE_ENABLE] == 1
             and dump[reg.TORQUE_LIMIT] >= limit / 2

@@ -25,27 +25,37 @@ def _most_acceleration(v: float, a: float, max_v: float, max_j: float, dt: float
 
 
 @kernel
+def _miss(
+    now: Motion1D, jerk: float, wanted: Motion1D, rate: float, limit: Motion1D, dt: float
+) -> float:
+    """Where the error would come to rest after one tick of this jerk. It rises with the jerk."""
+    p, v, a = integrate(now, jerk, dt)
+    error = (p - wanted[0], v - wanted[1], a - wanted[2])
+    spare_a = max(0.8 * limit[1] - abs(wanted[2]), 0.3 * limit[1])
+    return stop_position(error, spare_a, 0.7 * limit[2]) + 3 * (error[1] + error[2] / rate) / rate
+
+
+@kernel
 def _tracking_jerk(
     now: Motion1D, wanted: Motion1D, wanted_jerk: float, rate: float, limit: Motion1D, dt: float
 ) -> float:
-    """The jerk that puts the error's own stopping point on zero.
+    """The jerk that puts the error's own stopping point on zero, by false position.
 
     For small errors this is a linear filter with three poles at −rate. It is solved for the next
     tick's error, which keeps it stable at any time step.
     """
-    _, max_a, max_j = limit
-    spare_a = max(0.8 * max_a - abs(wanted[2]), 0.3 * max_a)
-    low, high = -1.01 * max_j, 1.01 * max_j
+    cube, most = rate**3, 1.01 * limit[2]
+    old, old_miss = wanted_jerk, cube * _miss(now, wanted_jerk, wanted, rate, limit, dt)
+    jerk = min(max(old - old_miss, -most), most)  # The miss has a slope over 1, so this brackets.
+    miss = cube * _miss(now, jerk, wanted, rate, limit, dt) + jerk - wanted_jerk
     for _ in range(_BISECTIONS):
-        jerk = (low + high) / 2
-        p, v, a = integrate(now, jerk, dt)
-        error = (p - wanted[0], v - wanted[1], a - wanted[2])
-        miss = stop_position(error, spare_a, 0.7 * max_j)
-        if miss + (3 * error[1] + (3 * error[2] + (jerk - wanted_jerk) / rate) / rate) / rate > 0.0:
-            high = jerk
-        else:
-            low = jerk
-    return (low + high) / 2
+        if miss * old_miss >= 0.0 or abs(miss) < 1e-4 * abs(jerk - wanted_jerk):
+            break
+        new = jerk - miss * (jerk - old) / (miss - old_miss)
+        new_miss = cube * _miss(now, new, wanted, rate, limit, dt) + new - wanted_jerk
+        old, old_miss = (jerk, miss) if new_miss * miss < 0.0 else (old, old_miss / 2)
+        jerk, miss = new, new_miss
+    return jerk
 
 
 @kernel

@@ -25,7 +25,7 @@ from so106_ros import clock, topics
 from so106_ros.client.arm_clock import ArmClock
 from so106_ros.runtime.connection import POLL_S, REPLY_WITHIN_S, Connection, TimedOut
 from so106_ros.runtime.watch import ControllerWatch
-from so106_ros.topics import Service, Topic
+from so106_ros.topics import Topic
 from so106_ros.wire.geometry import decode_pose, decode_vector
 from so106_ros.wire.joints import decode_joints
 from so106_ros.wire.status import decode_status
@@ -45,7 +45,6 @@ _LISTENERS = {
 }
 LISTENER = {topic: node for node, inputs in _LISTENERS.items() for topic in inputs}
 _MEASURED = (topics.JOINT_STATES, topics.CURRENT_POSE, topics.EXTERNAL_WRENCH)
-_ROUND_TRIP = Service("controller/get_parameters", "rcl_interfaces/GetParameters", "controller", "")
 
 log = logging.getLogger("so106")
 
@@ -96,7 +95,7 @@ class Link(Connection):
             self.reach(topics.JOINT_TRAJECTORY)
             # Publishers are announced in order, so a reply shows that the controller knows ours.
             with suppress(TimedOut):
-                self.call(_ROUND_TRIP)
+                self.call(topics.parameter_service("controller", "get_parameters"))
         except BaseException:
             self.close()
             raise

@@ -10,15 +10,9 @@ from rclpy.parameter import Parameter, parameter_value_to_python
 
 from so106_core.errors import Refusal, So106Error
 from so106_ros.runtime.connection import Connection
-from so106_ros.topics import Service
+from so106_ros.topics import parameter_service
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service")
-_SERVICES = {
-    "list_parameters": "ListParameters",
-    "describe_parameters": "DescribeParameters",
-    "get_parameters": "GetParameters",
-    "set_parameters_atomically": "SetParametersAtomically",
-}
 
 
 class Declared(NamedTuple):
@@ -107,5 +101,4 @@ class RemoteParameters:
         return self._declared[node]
 
     def _call(self, node: str, name: str, **fields: Any) -> Any:
-        service = Service(f"{node}/{name}", f"rcl_interfaces/{_SERVICES[name]}", node, "")
-        return self._connection.call(service, **fields)
+        return self._connection.call(parameter_service(node, name), **fields)

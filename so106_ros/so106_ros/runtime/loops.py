@@ -23,7 +23,8 @@ from so106_ros.runtime.node import Node, message_taker
 Tick = Callable[[float], object]
 
 PRIORITY = 49  # SCHED_FIFO. Under the kernel's interrupt threads, which carry the serial port.
-_POLL_SPACING_S = 0.25e-3  # A paced loop looks at one slow input for each so much of its period.
+_POLL_SPACING_S = 0.5e-3  # A paced loop looks at one slow input for each so much of its period.
+_RARE_TURNS = 3  # Services and chores share so many places among the slow inputs.
 _SLOW_RESERVE_S = 0.6e-3  # No slow input is begun this close to the next tick,
 _MAX_PASSED_OVER = 3  # unless so many ticks in a row have had no time for one.
 _MIN_SLEEP_S = 20e-6  # An overloaded real-time loop must still let others run.
@@ -103,9 +104,11 @@ def run_paced(node: Node, period_s: float, tick: Tick) -> None:
     takers = [(source, message_taker(source, node)) for source in node.subscriptions]
     takers += [(source, partial(requests.take, source)) for source in node.services]
     urgent = [take for source, take in takers if source in node.urgent]
-    slow = [take for source, take in takers if source not in node.urgent]
-    slow += [chore.run_if_due for chore in node.chores]
-    turns, polls = cycle(slow), min(round(period_s / _POLL_SPACING_S) + 1, len(slow))
+    slow = [take for source, take in takers if source not in (*node.urgent, *node.services)]
+    rare = [take for _, take in takers if take not in (*urgent, *slow)]
+    rare_turns = cycle(rare + [chore.run_if_due for chore in node.chores])
+    slow += [lambda: next(rare_turns)()] * _RARE_TURNS
+    turns, polls = cycle(slow), round(period_s / _POLL_SPACING_S)
 
     statistics = _begin(node, period_s, realtime)
     monotonic, passed_over = time.monotonic, 0
@@ -161,14 +164,14 @@ def _take_arrivals(node: Node, requests: _Requests) -> bool:
 
 
 def run_on_arrival(node: Node, period_s: float, tick: Tick) -> None:
-    """Sleep until something arrives, until the node is told to end.
+    """Sleep until an urgent input or the next tick, until the node is told to end.
 
     `tick(now_s)` is called at once after an urgent message or any request, and else every
     `period_s`. A flood is handled in batches, 100 a second, so that it leaves the cores to the
     paced loops.
     """
     requests = _Requests(node)
-    subscriptions = [source.handle for source in node.subscriptions]
+    subscriptions = [source.handle for source in node.subscriptions if source in node.urgent]
     services = [source.handle for source in node.services]
     context: Any = node.context.handle
     waiter = rclpy_implementation.WaitSet(len(subscriptions), 0, 0, 0, len(services), 0, context)

@@ -1,6 +1,7 @@
 """sensor_msgs/JointState as bytes: targets, measurements and the two servo topics."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from numpy.typing import ArrayLike
 
@@ -8,7 +9,8 @@ from so106_core.arrays import Array
 from so106_core.errors import Refusal
 from so106_core.interface.backend import ServoCommand, ServoState
 from so106_core.interface.commands import JointTarget
-from so106_ros.wire.cdr import Reader, Writer
+from so106_ros import clock
+from so106_ros.wire.cdr import COUNT, TIME, Reader, Writer
 
 _HOLDING = " holding"  # After the epoch, in a state's frame_id.
 
@@ -26,6 +28,22 @@ def encode_joints(
     return writer.sequence(position).sequence(velocity).sequence(effort).finish()
 
 
+@lru_cache(maxsize=8)
+def _fixed_parts(names: tuple[str, ...], frame_id: str) -> tuple[bytes, bytes, bytes]:
+    """The bytes before the stamp, from it to the positions, and between two fields."""
+    start = Writer().header(None, frame_id).names(names).count(len(names)).raw(b"", 8).finish()
+    return start[:4], start[4 + TIME.size :], COUNT.pack(len(names)) + bytes(4)
+
+
+def encode_full(
+    time_s: float, names: tuple[str, ...], fields: Sequence[Array], frame_id: str = ""
+) -> bytes:
+    """As `encode_joints` with all three fields filled, but quick enough for the fast loops."""
+    first, second, gap = _fixed_parts(names, frame_id)
+    values = gap.join([field.tobytes() for field in fields])
+    return first + TIME.pack(*clock.to_stamp(time_s)) + second + values
+
+
 def _read(data: bytes, now_s: float) -> tuple[float, str, tuple[str, ...], list[Array]]:
     reader = Reader(data)
     stamp_s, frame_id = reader.header(now_s)
@@ -38,13 +56,12 @@ def decode_joints(data: bytes, now_s: float) -> JointTarget:
     return JointTarget(stamp_s, names, position, velocity, effort)
 
 
-def encode_servo(sample: ServoCommand | ServoState, names: Sequence[str]) -> bytes:
+def encode_servo(sample: ServoCommand | ServoState, names: tuple[str, ...]) -> bytes:
     """Return a `servo/command` or `servo/state` message."""
     frame_id = "" if sample.epoch is None else str(sample.epoch)
     if isinstance(sample, ServoState) and sample.holding:
         frame_id += _HOLDING
-    values = sample.position, sample.velocity, sample.effort
-    return encode_joints(sample.time_s, names, *values, frame_id)
+    return encode_full(sample.time_s, names, sample[2:5], frame_id)
 
 
 def _read_servo(
