@@ -1,7 +1,8 @@
 """Emulate the arm's servo bus on a pseudo-terminal, moved by the simulated arm.
 
 The first line printed is the serial port. Give it to `so106 up hardware --port`, or to any other
-Feetech client. Faults can be given with --fault, or typed while it runs, one a line.
+Feetech client. Faults can be given with --fault, or typed while it runs, one a line. With --leader
+it is a leader arm that a hand moves, for `so106 leader` or LeRobot.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from so106_core.errors import So106Error
 from so106_core.robot import Figures
 from so106_description.figures import load_figures, tool_names
 from so106_description.scene_file import load_scene
-from so106_sim.emulator import console, mounting
+from so106_sim.emulator import console, leader, mounting
 from so106_sim.emulator.bus import Emulator
 from so106_sim.emulator.server import PtyServer
 
@@ -36,6 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how("--calibration", type=Path, metavar="F", help="be the arm that this LeRobot file is for")
     how("--lopsided", type=int, metavar="SEED", help="fit the horns off centre, one reversed")
     how("--lone", metavar="JOINT", help="connect only this joint's servo, with a new one's id 1")
+    how(
+        "--leader",
+        nargs="?",
+        const=leader.KINDS[0],
+        choices=leader.KINDS,
+        help="be a leader arm, with seven servos or a stock SO-101's six, and start with `wave`",
+    )
     add("--write-calibration", type=user_path, metavar="F", help="save the matching LeRobot file")
     add("--link", type=Path, metavar="PATH", help="name the port so, even after a replug")
     add("--usb-delay", type=float, default=0.001, metavar="S", help="out and back (0.001 s)")
@@ -44,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    figures = _with_servos(load_figures(args.tool), args.servos)
+    figures = _with_servos(load_figures(args.tool), args.servos or (args.leader and leader.SERVOS))
     emulator = Emulator(
         figures,
         _mountings(figures, args),
@@ -53,10 +61,11 @@ def run(args: argparse.Namespace) -> int:
         seed=args.seed,
         volts=args.volts,
     )
-    for order in args.fault:
+    for order in ["wave"] * bool(args.leader) + args.fault:
         console.obey(emulator, order)
     if args.write_calibration:
-        _save(args.write_calibration, mounting.to_lerobot(emulator.mountings))
+        describe = leader.calibration if args.leader else mounting.to_lerobot
+        _save(args.write_calibration, describe(emulator.mountings))
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # In the background, reading must not stop us.
@@ -84,6 +93,8 @@ def _with_servos(figures: Figures, given: str | None) -> Figures:
 
 
 def _mountings(figures: Figures, args: argparse.Namespace) -> dict[str, mounting.Mounting]:
+    if args.leader is not None:
+        return leader.mountings(figures, args.leader)
     if args.lone is not None:
         return {args.lone: mounting.Mounting(id=1)}
     if args.lopsided is not None:

@@ -4,7 +4,7 @@ import heapq
 import math
 import random
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,6 +25,7 @@ DEFAULT_BAUD = reg.BAUD_RATES[0]
 MAX_VOLTS = 25
 _STEP_S = 0.001
 _WATCH_STEPS = 20
+_HAND_STEPS = 4
 _BITS_PER_BYTE = 10
 _PACKET_TIMEOUT_S = 0.02  # A request that stops short is forgotten after this.
 _EMPTY, _NOMINAL = Scene(), PlantSettings()
@@ -97,6 +98,7 @@ class Emulator:
         self._heard_s = self._wire_free_s = 0.0
         self._requests: deque[tuple[float, Request, int]] = deque()  # (when it ends, it, baud)
         self._replies: list[tuple[float, bytes]] = []  # A heap, by when the host has them.
+        self._path: Callable[[float], ArrayLike] | None = None
         self._propped = self.plant.position
         self.plant.hold(self._propped)
 
@@ -139,11 +141,18 @@ class Emulator:
     def hold(self, position: ArrayLike | None) -> None:
         """Move the arm by hand and keep it there, powered or not; see `Plant.hold`."""
         self.plant.hold(position)
-        self._propped[:] = np.nan
+        self._propped[:], self._path = np.nan, None
+
+    def guide(self, path: Callable[[float], ArrayLike]) -> None:
+        """Move the arm by hand along `path(seconds from now)`, until the next `hold`."""
+        began_s = self.now_s
+        self._propped[:], self._path = np.nan, lambda now_s: path(now_s - began_s)
 
     def _run_until(self, now_s: float) -> None:
         while (step_s := (self._steps + 1) * _STEP_S) <= now_s:
             self._steps += 1
+            if self._path and self._steps % _HAND_STEPS == 0:
+                self.plant.hold(self._path(step_s))
             for servo in self.servos.values():
                 servo.control_tick(step_s)
                 if self._steps % _WATCH_STEPS == 0:

@@ -10,6 +10,7 @@ from so106_core.robot import GRIPPER
 from so106_core.values import read_number
 from so106_sim.emulator import registers as reg
 from so106_sim.emulator.bus import MAX_VOLTS, Emulator, Faults
+from so106_sim.emulator.leader import wave
 from so106_sim.emulator.servo import QUIRKS, EmulatedServo
 
 _number = partial(read_number, "the value")
@@ -34,6 +35,7 @@ quirk WHO QUIRK       differ from firmware 3.10 in how turns are reset or shown
 goal-clears-trips     a new goal clears every trip
 mend                  undo the faults of the wire, the supply and the jaws
 hold Q1 ... Q6 [M]    move the arm there by hand and keep it there; nan leaves a joint free
+wave                  move the arm about its home pose by hand, until the next hold or release
 release               let go of the arm
 block METRES          stop the jaws from closing further than this
 push FX FY FZ         press on the tool [N]
@@ -125,6 +127,8 @@ def _on_arm(emulator: Emulator, order: str, words: Sequence[str]) -> bool:
     if order == "hold" and len(words) in (figures.dof, len(figures.names)):
         given = zip(words, figures.lower, figures.upper, strict=False)
         emulator.hold([math.nan if row[0] == "nan" else _number(*row) for row in given])
+    elif order == "wave" and not words:
+        emulator.guide(partial(wave, figures))
     elif order == "release" and not words:
         emulator.hold(None)
     elif order == "block" and len(words) == 1:
