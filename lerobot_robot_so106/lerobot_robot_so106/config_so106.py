@@ -22,4 +22,8 @@ class SO106Config(RobotConfig):
     use_radians: bool = False
     # How long to wait for the arm when connecting, in seconds.
     timeout_s: float = 10.0
+    # The tool's speed with a gamepad's stick at its end or a key held down, in m/s.
+    jog_speed_m_s: float = 0.1
+    # The folder of the dataset that is being recorded. The session ends before its disk is full.
+    watch_disk: Path | None = None
     cameras: dict[str, CameraConfig] = field(default_factory=dict)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,25 @@ from lerobot.utils.errors import DeviceAlreadyConnectedError, DeviceNotConnected
 from numpy.typing import ArrayLike
 
 from lerobot_robot_so106.config_so106 import SO106Config
+from lerobot_robot_so106.devices import DELTA_KEYS, LEADER_KEYS, Devices
 from lerobot_robot_so106.scales import Scale, load_scales
 from so106_core.arrays import Array, floats
+from so106_core.documents import user_path
 from so106_core.errors import Refusal, So106Error
 from so106_core.interface.checks import check_positions, joint_indices
+from so106_core.values import read_number
 from so106_description.figures import load_figures
+from so106_lab.recording.disk import check_room
 from so106_ros.client import Arm, Motion
 
 _POSITION = ".pos"
+
+
+def _picture(name: str, read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except (OSError, RuntimeError) as error:  # LeRobot's time-outs and lost devices are OSErrors.
+        raise So106Error(f"the camera {name} has failed, so the arm holds: {error}") from error
 
 
 class SO106(Robot):
@@ -41,6 +52,7 @@ class SO106(Robot):
         super().__init__(config)
         self.config = config
         self.observed_s: float | None = None
+        read_number("jog_speed_m_s", config.jog_speed_m_s, 0.001, 1.0, "m/s")
         figures = load_figures(config.tool)
         if config.use_radians:
             self._scales = dict.fromkeys(figures.names, Scale())
@@ -89,6 +101,7 @@ class SO106(Robot):
                 camera.connect()
                 connections.callback(camera.disconnect)
             self._arm, self._connections = arm, connections.pop_all()
+            self._devices = Devices(arm, self.config.jog_speed_m_s)
 
     def calibrate(self) -> None:
         if not self.is_calibrated:
@@ -100,15 +113,32 @@ class SO106(Robot):
         """Nothing to do: the hardware node sets the servos up."""
 
     def get_observation(self) -> dict[str, Any]:
+        """Read the joints and cameras. A dead camera or a full disk brakes the arm, and raises."""
         state = self.arm.state
         self.observed_s = state.time_s
         joints = self._values(dict(zip(state.names, state.position, strict=True)))
-        return {**joints, **{key: read() for key, _, _, read in self._images()}}
+        try:
+            if self.config.watch_disk is not None:
+                check_room(user_path(self.config.watch_disk))
+            return {**joints, **{key: _picture(key, read) for key, _, _, read in self._images()}}
+        except So106Error:
+            with suppress(So106Error):
+                self.arm.hold()
+            raise
 
     def send_action(self, action: Mapping[str, Any]) -> dict[str, float]:
-        """Stream one step, and return it as it was sent: inside the joint limits."""
-        positions = self._positions(action)
-        self.arm.stream_joints(positions)
+        """Stream one step, and return it as it was sent: inside the joint limits.
+
+        A step from LeRobot's SO-101 leader, gamepad or keyboard comes back as this arm's joints, so
+        a dataset has the same actions whichever device made it.
+        """
+        joints = self.arm.schema.joints
+        if action.keys() == LEADER_KEYS != self.action_features.keys():
+            positions = dict(zip(joints, self._devices.follow_leader(action), strict=True))
+        elif action.keys() >= set(DELTA_KEYS):
+            positions = dict(zip(joints, self._devices.follow_deltas(action), strict=True))
+        else:
+            self.arm.stream_joints(positions := self._positions(action))
         return self._values(positions)
 
     def send_chunk(self, actions: ArrayLike, fps: float, start_s: float | None = None) -> Motion:

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,12 +26,15 @@ from so106_description.figures import load_figures
 
 FIGURES = load_figures()
 KEYS = [f"{name}.pos" for name in FIGURES.names]
+LEADER = dict(zip(KEYS[:4] + KEYS[5:], (30.0, -17.0, 11.0, 50.0, 20.0, 50.0), strict=True))
+STILL = {"delta_x": 0.0, "delta_y": 0.0, "delta_z": 0.0, "gripper": 1}
 
 
 @pytest.fixture(scope="module")
 def rig():
     with RunningStack(
-        Options(namespace=private_namespace("test")), only=("sim", "controller")
+        Options(namespace=private_namespace("test"), realtime=False),
+        only=("sim", "controller", "ik"),
     ) as running:
         yield running
 
@@ -115,11 +119,64 @@ def test_mistakes_are_refused_and_a_goal_past_a_limit_comes_back_clipped(robot):
     with pytest.raises(So106Error, match="tool=gripper"):
         robot(tool="none").connect()
     with robot(use_radians=True) as arm:
-        so101 = dict.fromkeys([key for key in KEYS if key != "wrist_yaw.pos"], 0.0)
-        for action in (so101, {KEYS[0]: 45.0}, {KEYS[0]: np.inf}, {"ee.x": 0.2}):
+        devices = [
+            {**LEADER, KEYS[0]: np.nan},
+            {**STILL, "delta_x": np.nan},
+            {**STILL, "gripper": 7},
+        ]
+        for action in (*devices, {KEYS[0]: 45.0}, {KEYS[0]: np.inf}, {"ee.x": 0.2}):
             with pytest.raises(Refusal):
                 arm.send_action(action)
         assert arm.send_action({"gripper.pos": 0.09}) == {"gripper.pos": 0.085}
+
+
+def test_the_stock_leader_is_joined_with_no_jump_and_its_roll_is_reversed(rig, robot):
+    with robot(use_radians=True) as arm:
+        before = arm.arm.state.reference
+        first = arm.send_action(LEADER)
+        assert list(first) == KEYS and list(first.values()) == pytest.approx(before, abs=0.02)
+        goal = [*np.radians([30, -17, 11, 50, 0, -20]), 0.085 / 2]
+
+        def joined():
+            sent = list(arm.send_action(LEADER).values())
+            return np.allclose([sent, arm.arm.state.reference], goal, atol=1e-3)
+
+        rig.wait(joined, "the arm to join the leader")
+
+
+def test_a_gamepads_steps_move_the_tool_and_come_back_as_joints(rig, robot):
+    with robot(use_radians=True) as arm:
+        arm.arm.send_chunk([[*FIGURES.poses["home"], 0.0]], times_s=[1.5]).wait()
+        start = arm.arm.state.pose[:3, 3]
+
+        def risen():
+            sent = arm.send_action({**STILL, "delta_z": np.float32(0.5), "gripper": 2})
+            state = arm.arm.state
+            assert [sent[key] for key in KEYS] == pytest.approx(state.reference, abs=0.1)
+            return state.pose[2, 3] > start[2] + 0.04 and state.position[-1] > 0.02
+
+        rig.wait(risen, "the tool to rise and the jaws to open")
+        arm.send_action(STILL)
+        assert arm.arm.state.pose[:2, 3] == pytest.approx(start[:2], abs=0.01)
+
+
+@pytest.mark.parametrize("cause", ["the camera top has failed", "is nearly full"])
+def test_a_dead_camera_or_a_full_disk_brakes_a_chunk(rig, robot, tmp_path, monkeypatch, cause):
+    def dead():
+        raise TimeoutError("latest frame is too old")
+
+    with robot(use_radians=True, watch_disk=tmp_path / "not yet" / "made") as arm:
+        start = np.array(list(arm.get_observation().values()))
+        motion = arm.send_chunk(np.linspace(start, start + np.eye(7)[0], 900), fps=30)
+        rig.wait(lambda: motion.state == "running", "the chunk to start")
+        if "camera" in cause:
+            arm.cameras = {"top": SimpleNamespace(read_latest=dead)}
+        else:
+            monkeypatch.setattr("so106_lab.recording.disk.RESERVE_BYTES", 10**18)
+        with pytest.raises(So106Error, match=cause):
+            arm.get_observation()
+        rig.wait(lambda: motion.ended and rig.status().state != "moving", "the arm to rest")
+        assert arm.arm.state.reference[0] < start[0] + 0.5
 
 
 def test_cameras_are_in_the_observation(robot, tmp_path, monkeypatch):
