@@ -2,6 +2,7 @@
 
 The peer checks poses with MuJoCo, keeps 15 mm from the table and the obstacles, and simplifies its
 path. A generated problem counts only if the peer solves it. Contacts are MuJoCo's, every 1 ms.
+TOPP-RA (`pip install toppra`) retimes each path at the same speed and acceleration limits.
 Times are CPU time of one thread, so that other work on the machine counts against neither side.
 """
 
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
+import toppra
 from ompl import base, geometric, util
 from support import WORLD_CLEARANCE_M, Problem, generate
 
@@ -21,6 +23,7 @@ from so106_core.arrays import Array, floats
 from so106_core.clearance import Clearance
 from so106_core.interface.commands import Chunk
 from so106_core.interface.view import ControllerView
+from so106_core.robot import ARM_RATES
 from so106_core.scene import Obstacle, Scene, Shape
 from so106_description.figures import load_figures
 from so106_description.mjcf import build_mjcf
@@ -46,6 +49,7 @@ class Run(NamedTuple):
     replans_s: list[float]
     real_time_factor: float
     poses: Array
+    time_ratio: float  # The move's time, over the least that its own path allows.
 
 
 class TimedPlanner(Planner):
@@ -103,15 +107,31 @@ def solve_with_peer(problem: Problem) -> Peer | None:
     return Peer(time.thread_time() - began_s, setup.getSolutionPath().length())
 
 
+def time_ratio(reference: Array) -> float:
+    """Compare a reference, sampled every 10 ms, with TOPP-RA on the same path and limits."""
+    along = np.append(0.0, np.linalg.norm(np.diff(reference, axis=0), axis=1).cumsum())
+    moving = np.flatnonzero((along > 1e-4) & (along < along[-1] - 1e-4))
+    knots = np.linspace(0.0, along[-1], round(along[-1] / 0.04) + 2)
+    points = np.column_stack([np.interp(knots, along, joint) for joint in reference.T])
+    limits = [
+        toppra.constraint.JointVelocityConstraint(np.full(ARM.dof, ARM_RATES[0])),
+        toppra.constraint.JointAccelerationConstraint(np.full(ARM.dof, ARM_RATES[1])),
+    ]
+    path, grid = toppra.SplineInterpolator(knots, points), np.linspace(0.0, along[-1], 600)
+    best = toppra.algorithm.TOPPRA(limits, path, gridpoints=grid).compute_trajectory()
+    return float(0.01 * len(moving) / best.duration)
+
+
 def execute(problem: Problem) -> Run:
     stack = Stack(scene=Scene(problem.obstacles, tuple(problem.start)))
     plant, planner = stack.backend.plant, TimedPlanner()
     stack.attach(planner)
     stack.run(0.2)
-    poses, contacts = [], []
+    poses, reference, contacts = [], [], []
 
     def ended() -> bool:
         poses.append(plant.position[:6].copy())
+        reference.append(stack.view().position[:6])
         return planner.status().state != "moving"
 
     began_s, simulated_s = time.thread_time(), stack.now_s
@@ -129,6 +149,7 @@ def execute(problem: Problem) -> Run:
         planner.replans_s,
         factor,
         floats(poses),
+        time_ratio(floats(reference)),
     )
 
 
@@ -147,6 +168,7 @@ def compare(title: str, problems: list[tuple[Problem, Peer | None]]) -> None:
         f"| {title} | {' '.join([f'{len(runs) - len(failed)} of {len(runs)}', *failed])} "
         f"| {1e3 * min(run.least_room_m for run in runs):.1f} "
         f"| {1e3 * ours_s:.1f} | {1e3 * theirs_s:.1f} | {ours_s / theirs_s:.2f} | {length:.2f} "
+        f"| {np.median([run.time_ratio for run in runs]):.2f} "
         f"| {spread_ms([spent for run in runs for spent in run.replans_s])} "
         f"| {np.median([run.real_time_factor for run in runs]):.1f} |",
         flush=True,
@@ -207,8 +229,10 @@ def main() -> None:
 
     print(
         "| Problems | Reached with no contact | Least room (mm) | First motion (ms) | OMPL (ms) "
-        "| Ratio (target ≤ 0.5) | Length ÷ OMPL's (target ≤ 1.2) "
-        "| Replan, median / p99 / most (ms; target ≤ 10) | Stack ÷ real time |\n" + "|---" * 9 + "|"
+        "| Ratio (target ≤ 0.5) | Length ÷ OMPL's (target ≤ 1.2) | Time ÷ TOPP-RA's (≤ 1.2) "
+        "| Replan, median / p99 / most (ms; target ≤ 10) | Stack ÷ real time |\n"
+        + "|---" * 10
+        + "|"
     )
     if args.given.exists():
         given = [

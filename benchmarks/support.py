@@ -5,6 +5,8 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "test_support"))
 
+import contact_trials
+import target_streams
 from fault_scenario import strike
 from fingertip_accuracy import Accuracy, GoalAsIs, measure_accuracy
 from flood_inputs import flooding, stop_delay_s
@@ -17,9 +19,11 @@ __all__ = [
     "GoalAsIs",
     "Problem",
     "RunningStack",
+    "contact_trials",
     "flooding",
     "generate",
     "measure_accuracy",
     "stop_delay_s",
     "strike",
+    "target_streams",
 ]

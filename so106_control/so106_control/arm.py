@@ -10,20 +10,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from so106_control.contact import ContactMonitor
+from so106_control.cushion import Cushion
 from so106_control.impedance import Impedance
 from so106_control.law import Law
 from so106_control.reference.channel import Channel
 from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.guard import CollisionGuard
-from so106_control.reference.limits import ARM_RATES, LOWER, UPPER, VELOCITY, pack_limits
-from so106_control.reference.motion import OVERSHOOT_RAD, ConstantVelocity, PointToPoint
+from so106_control.reference.limits import LOWER, UPPER, pack_limits
+from so106_control.reference.motion import ConstantVelocity, PointToPoint
+from so106_control.reference.stream import StreamFollower
 from so106_control.settings import ControllerSettings
-from so106_control.watchdogs import ComplianceWatchdog, TrackingWatchdog
+from so106_control.watchdogs import THINGS, ComplianceWatchdog, TrackingWatchdog
 from so106_control.wrench import WrenchEstimator
-from so106_core.arrays import Array
+from so106_core.arrays import Array, floats
+from so106_core.dynamics import inertias
 from so106_core.interface.backend import BackendInfo, ServoState
 from so106_core.interface.commands import COMMAND_TIMEOUT_S
-from so106_core.robot import Figures
+from so106_core.interface.view import PRESSING
+from so106_core.robot import ARM_RATES, TICK_RAD, Figures
+from so106_core.scene import Obstacle
 
 Command = Callable[[float], None]  # Takes the time at which it runs.
 
@@ -52,10 +58,13 @@ class ArmControl:
         self._names, self._guarded, dof = figures.arm_names, guarded, figures.dof
         self._joints = slice(dof)  # The arm's part of a reading, which may end with the gripper.
         self.guard = CollisionGuard(figures)
-        limits = pack_limits(figures.lower[:dof], figures.upper[:dof], ARM_RATES, 1.0)
+        limits = pack_limits(figures.lower[:dof], figures.upper[:dof], ARM_RATES)
         self.generator = ReferenceGenerator(limits, dt_s)
-        self.channel = Channel(self.generator, OVERSHOOT_RAD)
         self.law = Law(figures, dt_s)
+        self.channel = Channel(self.generator, StreamFollower(TICK_RAD, self.law.chain))
+        self.contact = ContactMonitor(self.law, figures)
+        self._cushion = Cushion(self.law.table, self.guard)
+        self._feels = self._stops_on_contact = False
         self.impedance = Impedance(self.law)
         self.estimator = WrenchEstimator(self.law)
         self._tracking = TrackingWatchdog(dof)
@@ -75,15 +84,34 @@ class ArmControl:
     def follows_reference(self) -> bool:
         return self.regime in ("position", "impedance") and self._hold is None
 
+    @property
+    def blocked(self) -> bool:
+        """Whether the contact limit is holding back what was last asked for."""
+        return self.contact.touch is not None and self.generator.opposed
+
+    def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
+        pairs = self.guard.clearance.pair_count
+        self.guard.set_obstacles(obstacles)
+        if pairs != self.guard.clearance.pair_count:
+            self._compliance.reset()
+            self._cushion.reset()
+
     def configure(self, figures: Figures, info: BackendInfo, settings: ControllerSettings) -> None:
         self.law.configure(figures, info, settings)
         self._early_s = info.delay_s - 0.7 / info.rate_hz  # A reading names the last cycle's goal.
         self._lag_s = info.delay_s + 1.3 / info.rate_hz  # A reading acts in the next bus cycle.
         scale = settings.speed_scale * (1.0 if info.calibrated else UNCALIBRATED_SPEED_SCALE)
-        limits = pack_limits(info.lower[self._joints], info.upper[self._joints], ARM_RATES, 1.0)
-        top_speeds = info.max_velocity[self._joints] or np.inf
-        limits[VELOCITY] = scale * np.minimum(limits[VELOCITY], top_speeds)
-        self.generator.set_limits(limits)
+        speed, acceleration, jerk = settings.rates()[:, self._joints]
+        speed = np.minimum(speed, info.max_velocity[self._joints] or np.inf)
+        most = floats(info.max_effort[self._joints]) / inertias(self.law.chain, self.law.bodies)
+        rates = scale * speed, np.minimum(acceleration, np.maximum(most, ARM_RATES[1])), jerk
+        self.generator.set_limits(
+            pack_limits(info.lower[self._joints], info.upper[self._joints], rates)
+        )
+        self.channel.blend_s, self.contact.limit_n = settings.blend_s, settings.contact_limit_n
+        # Without the model, an arm's own weight would pass for a contact.
+        self._feels = self._guarded and info.calibrated and settings.gravity_compensation
+        self._stops_on_contact = settings.stop_on_contact
 
     def restart(self, state: ServoState, now_s: float) -> None:
         """Hold the measured pose, with no integral and no memory of any command."""
@@ -93,6 +121,7 @@ class ArmControl:
         self._set_hold(None)
         self.generator.restart(state.position[self._joints], now_s)
         self.law.reset()
+        self.contact.reset()
         self.estimator.reset(state)
 
     def rejoin(self, state: ServoState, now_s: float) -> None:
@@ -156,8 +185,8 @@ class ArmControl:
     def hold_here(self) -> None:
         """Turn stiff where the arm is, at once."""
         self._hold_in_place()
-        self._set_regime("position")
         self.law.reset()
+        self._set_regime("position")
 
     def _strained(self) -> bool:
         """Whether position control toward the present reference would jerk, or press."""
@@ -168,17 +197,36 @@ class ArmControl:
         return bool(inside or far or guard.conflict(state, state[None], self.generator.limits))
 
     def _hold_in_place(self) -> None:
-        generator, measured = self.generator, self._state.position[self._joints]
-        here = measured.clip(generator.limits[LOWER], generator.limits[UPPER])
-        self._set_hold(np.vstack([here, np.zeros((2, len(here)))]))
         self._deferred.clear()
         self.channel.halt()
+        self._hold_at(self._state.position[self._joints])
+
+    def _hold_at(self, place: Array) -> None:
+        generator, measured = self.generator, self._state.position[self._joints]
+        here = place.clip(generator.limits[LOWER], generator.limits[UPPER])
+        self._set_hold(np.vstack([here, np.zeros((2, len(here)))]))
         generator.start(PointToPoint(generator.time_s, generator.state, generator.limits, here))
         self.law.table["error"], self.law.table["error_rate"] = here - measured, 0.0
 
+    def _feel(self, dt_s: float) -> Trouble | None:
+        """At the contact limit, ease off at once, then go on with whatever is not in the way."""
+        generator, contact = self.generator, self.contact
+        motion = generator.motion
+        going = motion is not None and generator.time_s < motion.end_s
+        tripped = contact.observe(generator.state, dt_s, opposed=generator.opposed, going=going)
+        self.guard.contact = contact.touch
+        if not tripped:
+            return None
+        generator.acted["contact"], generator.opposed = generator.time_s, True
+        if self._stops_on_contact:
+            return Trouble("contact", PRESSING, False)
+        self._deferred.appendleft((math.inf, self.channel.suspend()))
+        self._hold_at(contact.eased())
+        return None
+
     def _set_hold(self, hold: Array | None) -> None:
         self._hold = hold
-        self.generator.guard = self.guard if self._guarded and hold is None else None
+        self.generator.guard = self.guard if self._guarded and self.follows_reference else None
 
     def _set_regime(self, regime: str) -> None:
         self.regime, table = regime, self.law.table
@@ -189,6 +237,10 @@ class ArmControl:
         self.impedance.restart()
         self._tracking.reset()
         self._compliance.reset()
+        self._cushion.reset()
+        self.contact.reset()
+        self.guard.contact = None
+        self._set_hold(self._hold)
         if regime == "impedance":
             self.impedance.observe(self._state.position, self.generator.state, 0.0, self._lag_s)
 
@@ -210,6 +262,7 @@ class ArmControl:
         reference = generator.state if self._hold is None else self._hold
         self.law.observe(reference, age_s, state, dt_s)
         free = self.regime in ("freedrive", "effort")
+        self.guard.error[:] = self.law.table["error"]
         if self.regime == "impedance":
             self.impedance.observe(state.position, reference, dt_s, self._lag_s)
             if self.impedance.capped:
@@ -225,15 +278,17 @@ class ArmControl:
         self._slow_age_s += dt_s
         if self._slow_age_s < _SLOW_PERIOD_S:
             return None
-        self.estimator.observe(state, self._early_s, self._slow_age_s)
-        self._slow_age_s = 0.0
+        dt_s, self._slow_age_s = self._slow_age_s, 0.0
+        self.estimator.observe(state, self._early_s, dt_s)
         if free:
             self._follow_arm(state)
         if self.regime == "position" or not self._guarded:
-            return None
+            return self._feel(dt_s) if self._feels and self._hold is None else None
+        if struck := self._cushion.observe(dt_s):
+            return Trouble(struck, f"the arm was about to strike {THINGS[struck]}", False)
         drift = state.velocity if free else -self.law.table["error_rate"]
         reading = state.position, state.velocity, drift
-        trip = self._compliance.check(*reading, generator.limits, self._lag_s, free=free)
+        trip = self._compliance.check(*reading, generator.limits, self._lag_s, self.regime)
         return trip and Trouble(*trip, is_fault=False)
 
     def _follow_arm(self, state: ServoState) -> None:

@@ -11,7 +11,7 @@ from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
 from so106_core.interface.backend import BackendInfo
 from so106_core.interface.checks import check_positions, check_times, check_values, joint_indices
-from so106_core.interface.commands import MAX_TARGET_AGE_S, Chunk, JointTarget, check_stamp
+from so106_core.interface.commands import MAX_TARGET_AGE_S, Chunk, JointTarget, Owner, check_stamp
 from so106_core.robot import GRIPPER
 
 _ABSURD_RATE = 20.0  # rad/s or N·m: several times what any of these servos can do.
@@ -47,13 +47,16 @@ def _check_inside(values: Array, names: tuple[str, ...], at: list[int], info: Ba
 
 
 def check_target(target: JointTarget, info: BackendInfo, now_s: float) -> tuple[str, Array, Split]:
-    """Return the field that acts (the first of position, velocity and effort), and its values."""
+    """Return the field that acts (the first of position, velocity and effort), and its values.
+
+    A field that is all NaN counts as absent, since ros2_control publishes unused ones so.
+    """
     check_stamp(target.stamp_s, now_s, streamed=True)
     indices = joint_indices(target.names, info.names)
     given = {"position": target.position, "velocity": target.velocity, "effort": target.effort}
-    given = {kind: values for kind, values in given.items() if len(values)}
+    given = {kind: values for kind, values in given.items() if not np.isnan(values).all()}
     if not given:
-        raise Refusal("the target has no positions, velocities or efforts")
+        raise Refusal("the target has no positions, velocities or efforts but nan")
     for kind, values in given.items():
         check_values(values, target.names, kind)
     (kind, values), split = next(iter(given.items())), _split(target.names, indices)
@@ -103,3 +106,11 @@ def knots_of(chunk: Chunk, picks: list[int]) -> Knots:
     """Take some of a chunk's columns."""
     velocities = None if chunk.velocities is None else chunk.velocities[:, picks]
     return Knots(chunk.stamp_s + chunk.times_s, chunk.positions[:, picks], velocities)
+
+
+def check_brake(chunk: Chunk, info: BackendInfo) -> Split:
+    """A chunk with no points is for the joints that it names: all, unless it is a source's."""
+    names = chunk.names or tuple(
+        n for n in info.names if n != GRIPPER or chunk.source is Owner.DIRECT
+    )
+    return _split(names, joint_indices(names, info.names))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from so106_control.commands import (
     Split,
+    check_brake,
     check_chunk,
     check_not_expired,
     check_residual,
@@ -23,7 +25,7 @@ from so106_control.settings import ControllerSettings
 from so106_control.supervisor import Supervisor
 from so106_core.arrays import Array
 from so106_core.chain import forward
-from so106_core.errors import Refusal
+from so106_core.errors import Refusal, argument
 from so106_core.interface.backend import BackendInfo, ServoCommand, ServoState
 from so106_core.interface.commands import (
     COMMAND_TIMEOUT_S,
@@ -39,7 +41,7 @@ from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figures
 from so106_core.scene import Obstacle
 
 RATE_HZ = 1000.0
-_NEEDS_MODEL = "{} needs an identified model: run `so106 identify`, or pass --trust-calibration"
+_NEEDS_MODEL = "{} needs an identified model: run `so106 identify`, or pass {}"
 
 
 class Controller:
@@ -70,7 +72,7 @@ class Controller:
         self._supervisor.offer_state(state, now_s)
 
     def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
-        self._arm.guard.set_obstacles(obstacles)
+        self._supervisor.set_obstacles(obstacles)
 
     def tick(self, now_s: float) -> ServoCommand | None:
         """Return the command to send, or None to leave the arm to the back end's hold."""
@@ -110,6 +112,7 @@ class Controller:
         if kind != "position" and not info.calibrated:
             raise Refusal(NEEDS_CALIBRATION)
         gripper = self._admit(Owner.DIRECT, ticket, split, now_s)
+        made_s = min(ticket.sent_s, target.stamp_s, now_s)  # Best known, with or without a stamp.
         if split.columns:
             if kind == "effort":
                 self._check_trust(info, "an effort command")
@@ -117,12 +120,12 @@ class Controller:
                     raise Refusal("effort commands need position mode: `so106 set mode position`")
             goal = (split.columns, values[split.picks]) if kind == "position" else None
             self._claim(Owner.DIRECT, ticket, goal, now_s)
-            self._target_arm(kind, target.stamp_s, split.columns, values[split.picks], now_s)
+            self._target_arm(kind, made_s, split.columns, values[split.picks], now_s)
         if gripper and split.gripper is not None:
             opening_m = min(max(values.item(split.gripper), info.lower[-1]), info.upper[-1])
             self._claim_jaws(gripper, ticket, not split.columns, now_s)
             self._outcomes.expect_jaws(opening_m if kind == "position" else None)
-            self._target_gripper(gripper, kind, target, split.gripper)
+            self._target_gripper(gripper, kind, replace(target, stamp_s=made_s), split.gripper)
 
     def _target_arm(
         self, kind: str, stamp_s: float, columns: list[int], values: Array, now_s: float
@@ -141,7 +144,7 @@ class Controller:
         self, gripper: GripperControl, kind: str, target: JointTarget, place: int
     ) -> None:
         # Beside arm joints, an effort is more likely an echo of joint_states than a force cap.
-        capped = len(target.effort) and (kind == "effort" or len(target.names) == 1)
+        capped = np.isfinite(target.effort).any() and (kind == "effort" or len(target.names) == 1)
         force_n = float(target.effort[place]) if capped else 0.0
         gripper.set_force(force_n)
         if kind == "position":
@@ -154,6 +157,9 @@ class Controller:
     def chunk(self, chunk: Chunk, now_s: float) -> None:
         """Take a chunk from `joint_trajectory`."""
         ticket = chunk.ticket or self.admission.issue("joint_trajectory", now_s)
+        if not len(chunk.times_s):
+            self._brake(chunk, ticket, self._check_running(now_s), now_s)
+            return
         split = check_chunk(chunk, self._check_running(now_s), now_s)
         check_resumed(chunk.stamp_s, self._supervisor.resumed_s)
         check_not_expired(chunk, now_s)
@@ -171,23 +177,39 @@ class Controller:
         ticket, admission = chunk.ticket, self.admission
         assert ticket is not None
         self._supervisor.notice(now_s)
-        expired = chunk.stamp_s + chunk.times_s[-1] < now_s
+        expired = len(chunk.times_s) > 1 and chunk.stamp_s + chunk.times_s[-1] < now_s
         if expired or self._supervisor.latch or not admission.admits(ticket.sent_s):
             return None
         try:
             with admission.results.refusing(route_id(chunk.source, ticket)):
                 info = self._check_running(now_s)
-                # The planner itself keeps to `home` and `park` until the arm is calibrated.
-                if chunk.source is not Owner.PLANNER and not info.calibrated:
+                # Until the arm is calibrated, the others keep to `home`, `park` and the sliders.
+                if chunk.source is Owner.IK and not info.calibrated:
                     raise Refusal(NEEDS_CALIBRATION)
                 # Of two commands from one instant, a replan never takes the arm from the other.
                 tied = ticket.sent_s == admission.not_before_s
                 if tied and admission.owner not in (chunk.source, Owner.NONE):
                     raise outdated(REPLACED)
-                self._start(chunk, ticket, check_chunk(chunk, info, now_s), now_s)
+                if len(chunk.times_s):
+                    check_not_expired(chunk, now_s)
+                    self._start(chunk, ticket, check_chunk(chunk, info, now_s), now_s)
+                else:
+                    self._brake(chunk, ticket, info, now_s)
         except Refusal as refusal:
             return refusal
         return None
+
+    def _brake(self, chunk: Chunk, ticket: Ticket, info: BackendInfo, now_s: float) -> None:
+        split = check_brake(chunk, info)
+        gripper = self._admit(chunk.source, ticket, split, now_s)
+        if split.columns:
+            self._claim(chunk.source, ticket, None, now_s)
+            self._arm.switch(self._supervisor.mode)
+            self._arm.halt()
+        if gripper:
+            self._claim_jaws(gripper, ticket, not split.columns, now_s)
+            self._outcomes.expect_jaws(None)
+            gripper.channel.halt()
 
     def _start(self, chunk: Chunk, ticket: Ticket, split: Split, now_s: float) -> None:
         gripper = self._admit(chunk.source, ticket, split, now_s)
@@ -276,7 +298,8 @@ class Controller:
         self, source: Owner, ticket: Ticket, goal: tuple[list[int], Array] | None, now_s: float
     ) -> None:
         self.admission.take(source, ticket)
-        self._outcomes.arm_goal, self.report.chunk, self.report.commanded_s = goal, None, now_s
+        self._outcomes.expect_arm(goal)
+        self.report.chunk, self.report.commanded_s = None, now_s
 
     def _claim_jaws(
         self, gripper: GripperControl, ticket: Ticket, alone: bool, now_s: float
@@ -295,4 +318,4 @@ class Controller:
         if not info.calibrated:
             raise Refusal(NEEDS_CALIBRATION)
         if not info.identified:
-            raise Refusal(_NEEDS_MODEL.format(what))
+            raise Refusal(_NEEDS_MODEL.format(what, argument("trust_calibration", "true")))

@@ -6,10 +6,11 @@ import numpy as np
 
 from so106_control.reference.channel import Channel
 from so106_control.reference.generator import ReferenceGenerator
-from so106_control.reference.limits import GRIPPER_RATES, pack_limits
+from so106_control.reference.limits import pack_limits
+from so106_control.reference.stream import StreamFollower
 from so106_core.arrays import Array
 from so106_core.interface.backend import BackendInfo, ServoState
-from so106_core.robot import Figures
+from so106_core.robot import GRIPPER_RATES, TICK_RAD, Figures
 
 DEFAULT_FORCE_N = 20.0
 MIN_FORCE_N, MAX_FORCE_N = 6.0, 35.0  # Friction alone takes about 3 N; more heats the servo.
@@ -22,9 +23,11 @@ class GripperControl:
     """The opening's reference and law [m, N]. The gripper is the last of the joints."""
 
     def __init__(self, figures: Figures, dt_s: float) -> None:
-        limits = pack_limits(figures.lower[-1:], figures.upper[-1:], GRIPPER_RATES, 1.0)
+        limits = pack_limits(figures.lower[-1:], figures.upper[-1:], GRIPPER_RATES)
         self.generator = ReferenceGenerator(limits, dt_s)
-        self.channel = Channel(self.generator, overshoot=0.001)
+        self.channel = Channel(
+            self.generator, StreamFollower(TICK_RAD / float(figures.gearing[-1]))
+        )
         self._take_servo(figures)
         self._window = self.generator.window = np.zeros((2, 1))
         self._opening_m = self._k = self._b = self._delay_s = self.commanded_s = 0.0
@@ -47,11 +50,15 @@ class GripperControl:
         self._at_rest = servo.model.load_friction + servo.model.stiction
         self._mass = servo.model.armature * gearing**2
 
-    def configure(self, figures: Figures, info: BackendInfo) -> None:
+    def configure(self, figures: Figures, info: BackendInfo, rates: Array) -> None:
+        """`rates` are the limits asked for. The servo may allow less."""
         self._take_servo(figures)
         self._k, self._b, self._delay_s = info.stiffness[-1], info.damping[-1], info.delay_s
         self._max_force_n = min(MAX_FORCE_N, info.max_effort[-1])
-        self.generator.set_limits(pack_limits(info.lower[-1:], info.upper[-1:], GRIPPER_RATES, 1.0))
+        speed = min((rates[0], *info.max_velocity[-1:]))
+        acceleration = min(rates[1], info.max_effort[-1] / self._mass)
+        limits = pack_limits(info.lower[-1:], info.upper[-1:], (speed, acceleration, rates[2]))
+        self.generator.set_limits(limits)
 
     def set_force(self, force_n: float) -> None:
         """Cap the squeeze; 0 means the default."""
@@ -77,6 +84,15 @@ class GripperControl:
         pushing = abs(self._kp * self._error) > max(0.5 * self._force_n, 1.3 * self._friction)
         self._stalled_s = self._stalled_s + dt_s if pushing and abs(speed) < _STILL_M_S else 0.0
         self._pressed_s = min(self._pressed_s + dt_s, self._stalled_s)
+
+    def keep_within(self, widest_m: float) -> bool:
+        """After `observe`: open no further than this. Returns whether that holds the jaws back."""
+        generator = self.generator
+        self._window[1, 0] = min(self._window[1, 0], widest_m)
+        held = generator.wanted[0] > widest_m + 1e-3 and generator.state[0, 0] > widest_m - 1e-3
+        if held and generator.motion and generator.time_s > generator.motion.end_s:
+            self.channel.halt()  # Or they would open by themselves once the arm has moved away.
+        return bool(held)
 
     def command(self, out: Array) -> None:
         """Fill the last column of `out` with position, velocity and effort."""

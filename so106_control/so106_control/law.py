@@ -36,7 +36,8 @@ _FIELDS = (
     *("k", "b", "max_effort", "resolution", "viscous", "lead", "backlash", "kp", "kd", "ki"),
     "stiff",  # 1 where PD and the integral act; 0 where `soft_torque` does.
     "follow",  # How much of the reference's motion is fed forward, 0 to 1.
-    *("position", "speed", "error", "error_rate", "soft_torque", "blend", "gravity"),
+    *("position", "speed", "error", "error_rate", "soft_torque", "cushion", "blend", "gravity"),
+    "frozen",  # 1 while a contact would teach the integral and the adaptation wrongly.
     "friction",  # What would hold the joint still under its present load.
     *("flank", "smooth"),  # Where the motor is in the backlash; the torque that motion needs.
     *("torque", "saturated"),  # What the last tick wanted, and the sign of any excess.
@@ -64,7 +65,7 @@ def _observe(
         joint["error"], joint["error_rate"] = error, v - a * age_s - qd[i]
         joint["position"], joint["speed"] = q[i], qd[i]
         ki, weights = joint["ki"] * joint["stiff"], adaptation[0][WEIGHT, i]
-        if ki > 0.0 and dt_s > 0.0 and joint["saturated"] * error <= 0.0:
+        if ki > 0.0 and dt_s > 0.0 and not joint["frozen"] and joint["saturated"] * error <= 0.0:
             step, play, friction = joint["resolution"], joint["backlash"], joint["friction"]
             learn(adaptation, i, error, v, joint["kp"], ki, step, play, friction, dt_s)
         # Enough for friction and for a model that is wrong by half, and no more: the integral
@@ -139,7 +140,7 @@ def _command(
             torque += joint["kp"] * error + joint["kd"] * rate
             share += k * error + b * rate
         else:  # Command the joint to where it is, so that the actuator's spring is slack.
-            torque += joint["soft_torque"]
+            torque += joint["soft_torque"] + joint["cushion"]
             position = q[i] - lead[i]
         if fade < 0.0:  # A handover: start from the last torque.
             joint["blend"] = joint["torque"] - torque
@@ -167,12 +168,13 @@ class Law:
         self.table: Table = np.zeros(figures.dof, _RECORD)
         self.table["stiff"] = self.table["follow"] = 1.0
         self._adaptation = Adaptation(figures.dof, identified=figures.delay_s is not None)
+        self.terms, self.weights = self._adaptation.terms, self._adaptation.terms[WEIGHT]
         self._dt_s, self._fade = dt_s, math.exp(-dt_s / _BLEND_S)
         self._handover = False
         self._delay_s = self._model = self._gravity = 0.0
 
     def configure(self, figures: Figures, info: BackendInfo, settings: ControllerSettings) -> None:
-        """`figures` has the servos that the back end has."""
+        """`figures` has the servos that the back end has, and whatever the tool holds."""
         servos = [joint.servo for joint in figures.joints]
         self.bodies, self.gears = pack_bodies(figures), pack_friction([s.model for s in servos])
         for i, (joint, servo) in enumerate(zip(self.table, servos, strict=True)):

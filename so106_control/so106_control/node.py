@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from so106_control.controller import RATE_HZ, Controller
-from so106_control.settings import GAIN_RANGES
+from so106_control.settings import GAIN_RANGES, RANGES, RATE_RANGES
 from so106_control.warm_up import warm_up
 from so106_core.arrays import floats
 from so106_core.interface.backend import BackendInfo
@@ -65,16 +65,27 @@ class ControllerNode:
             return partial(self._set, name)
 
         params.text("mode", start.mode, "position, impedance or freedrive", setter("mode"))
-        meaning = "Share of the speed limit, 0.01 to 1"
-        params.number("speed_scale", start.speed_scale, meaning, setter("speed_scale"))
+        for name, meaning in (
+            ("speed_scale", "Share of the speed limit"),
+            ("blend_s", "In this time a gap between the reference and a new chunk closes [s]"),
+            ("contact_limit_n", "The most that position mode goes on pressing with [N]"),
+        ):
+            params.number(name, getattr(start, name), meaning, RANGES[name], setter(name))
+        for (name, span), unit in zip(RATE_RANGES.items(), ("s", "s²", "s³"), strict=True):
+            meaning = f"One value or one a joint, cut to what each servo can do [rad/{unit}]"
+            params.numbers(name, getattr(start, name)[0], None, meaning, span, setter(name))
         for name, meaning in (
             ("kp", "Joint stiffness, the servo's own included [N·m/rad]"),
             ("kd", "Joint damping, the servo's own included [N·m·s/rad]"),
             ("ki", "Gain of the bounded integral [N·m/(rad·s)]"),
         ):
-            params.numbers(name, getattr(start, name), len(start.kp), meaning, setter(name))
-        name, meaning = "gravity_compensation", "Feed the arm's weight forward"
-        params.flag(name, start.gravity_compensation, meaning, setter(name))
+            gains = getattr(start, name)
+            params.numbers(name, gains, len(gains), meaning, GAIN_RANGES[name], setter(name))
+        for name, meaning in (
+            ("gravity_compensation", "Feed the arm's weight forward"),
+            ("stop_on_contact", "At the contact limit, stop until `resume`"),
+        ):
+            params.flag(name, getattr(start, name), meaning, setter(name))
 
     def _set(self, name: str, value: Any) -> None:
         self._core.configure(clock.now(), **{name: value})
@@ -124,7 +135,7 @@ class ControllerNode:
             raise refusal
 
     def _on_wrench(self, data: bytes, now_s: float, ticket: Ticket) -> None:
-        wrench = decode_vector(data, now_s)
+        wrench = self._scene.frames.directed(decode_vector(data, now_s, None))
         self._core.target_wrench(wrench.value, wrench.frame, wrench.stamp_s, now_s, ticket)
 
     def _on_stiffness(self, data: bytes, _: float, ticket: Ticket) -> None:

@@ -19,6 +19,7 @@ from so106_core.interface.status import Status, StatusValue
 from so106_core.interface.view import TORQUE_OFF, ActionSchema, ControllerView
 from so106_core.robot import GRIPPER, TWIST_SIZE
 
+TOLERANCE_M, TOLERANCE_RAD = 0.005, 0.03  # A move has arrived: at the tool, and at each joint.
 _GUARD_SHOWN_S = 0.25  # So that a status at 20 Hz cannot miss a guard that acted once.
 
 
@@ -80,10 +81,12 @@ class Reports:
 
     @property
     def state(self) -> str:
-        """holding, moving, starved, stopped or fault. The gripper's motion is reported apart."""
+        """holding, moving, starved, blocked, stopped or fault. The gripper is reported apart."""
         supervisor = self._supervisor
         if supervisor.latch or not self.backend.torque_on:
             return supervisor.latch or "stopped"
+        if self._arm.blocked:
+            return "blocked"
         if self._arm.generator.starved:
             return "starved"
         return "moving" if self._arm.busy else "holding"
@@ -98,7 +101,22 @@ class Reports:
         """The guards that have just acted, joined by commas."""
         since_s = self._supervisor.tick_s - _GUARD_SHOWN_S
         acted = self._arm.generator.acted
-        return ",".join(sorted(name for name, time_s in acted.items() if time_s > since_s))
+        names = {name for name, time_s in acted.items() if time_s > since_s}
+        return ",".join(sorted(names | {"contact"} if self._arm.blocked else names))
+
+    @property
+    def shortfall(self) -> str:
+        """How the measured arm misses the reference, if it should be on it and is not."""
+        errors = self._arm.law.table["error"]
+        if self._arm.regime != "position" or not self.backend.calibrated:
+            return ""
+        if abs(errors[worst := np.abs(errors).argmax()]) > TOLERANCE_RAD:
+            name = self.backend.names[worst]
+            return f"{name} is {abs(errors[worst]):.2f} rad short: is something in the way?"
+        gap = forward(self._arm.law.chain, self.measured.position)[1][:3] @ errors
+        if (gap_m := math.sqrt(gap @ gap)) > TOLERANCE_M:
+            return f"the tool is {1e3 * gap_m:.0f} mm short: is something in the way?"
+        return ""
 
     @property
     def headline(self) -> tuple[object, ...]:
@@ -163,6 +181,9 @@ class Reports:
                 "gripper": supervisor.gripper.state if supervisor.gripper else "none",
                 "gripper_since_s": supervisor.gripper.commanded_s if supervisor.gripper else 0.0,
                 "tracking_error_rad": float(np.abs(self._arm.law.table["error"]).max()),
+                "shortfall": self.shortfall,
+                "contact_since_s": acted.get("contact", -math.inf),
+                "residual": self._arm.generator.offset is not None,
             },
             tuple(supervisor.results),
         )
@@ -205,6 +226,8 @@ class Reports:
                 calibrated=info.calibrated,
                 identified=info.identified,
                 tool=supervisor.figures.tool,
+                contact_limit_n=supervisor.settings.contact_limit_n,
+                tool_pose=tuple(supervisor.figures.tcp[:3].ravel().tolist()),
             )
             self._schema = key, schema
         return self._schema[1]
@@ -225,4 +248,7 @@ class Reports:
             resumed_since_s=supervisor.resumed_s,
             fault=self.fault,
             results=tuple(supervisor.results),
+            contact_s=self._arm.generator.acted.get("contact", -math.inf),
+            shortfall=self.shortfall,
+            offset=self._arm.generator.offset is not None,
         )

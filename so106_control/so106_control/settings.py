@@ -8,18 +8,30 @@ from typing import Any
 
 import numpy as np
 
+from so106_control.reference.chunks import BLEND_S
+from so106_core.arrays import Array
 from so106_core.errors import Refusal
 from so106_core.interface.view import MODES
-from so106_core.robot import Figures
+from so106_core.robot import ARM_RATES, GRIPPER_RATES, Figures
 from so106_core.values import read_number
 
-MIN_SPEED_SCALE = 0.01
 GAIN_RANGES = {"kp": (0.1, 200.0), "kd": (0.0, 10.0), "ki": (0.0, 2000.0)}
+# No Feetech servo can do more than these. Each joint is also held to what its own can do.
+RATE_RANGES = {
+    "max_velocity": (0.01, 8.0),
+    "max_acceleration": (0.5, 100.0),
+    "max_jerk": (5.0, 1e4),
+}
+CONTACT_LIMIT_N = 10.0  # Under 5 N, friction could not be told from a contact.
+RANGES = {"speed_scale": (0.01, 1.0), "blend_s": (0.05, 2.0), "contact_limit_n": (5.0, 100.0)}
 
 
 @dataclass(frozen=True)
 class ControllerSettings:
-    """Gains are for the arm joints, and count the actuator's own spring and damper in."""
+    """Gains are for the arm joints, and count the actuator's own spring and damper in.
+
+    A limit has one value for all of the arm's joints, or one for each, and then the gripper's.
+    """
 
     kp: tuple[float, ...]  # N·m/rad
     kd: tuple[float, ...]  # N·m·s/rad
@@ -27,6 +39,21 @@ class ControllerSettings:
     mode: str = "position"
     speed_scale: float = 1.0
     gravity_compensation: bool = True
+    max_velocity: tuple[float, ...] = ARM_RATES[:1]
+    max_acceleration: tuple[float, ...] = ARM_RATES[1:2]
+    max_jerk: tuple[float, ...] = ARM_RATES[2:]
+    blend_s: float = BLEND_S
+    contact_limit_n: float = CONTACT_LIMIT_N
+    stop_on_contact: bool = False
+
+    def rates(self) -> Array:
+        """The limits asked for, 3 × (the arm's joints, then the gripper)."""
+        rates = np.empty((3, len(self.kp) + 1))
+        rates[:, -1] = GRIPPER_RATES
+        for row, name in zip(rates, RATE_RANGES, strict=True):
+            values = getattr(self, name)
+            row[: max(len(values), len(self.kp))] = values
+        return rates
 
     @staticmethod
     def defaults(figures: Figures) -> ControllerSettings:
@@ -52,23 +79,29 @@ class ControllerSettings:
             if name not in known:
                 raise Refusal(f"unknown setting {name!r}: choose from {', '.join(known)}")
             if name in GAIN_RANGES:
-                changes[name] = _gain(name, value, len(self.kp))
-            elif name == "speed_scale":
-                changes[name] = read_number(name, value, MIN_SPEED_SCALE, 1.0)
+                changes[name] = _each(name, value, GAIN_RANGES[name], len(self.kp))
+                changes[name] *= len(self.kp) // len(changes[name])
+            elif name in RATE_RANGES:
+                changes[name] = _each(
+                    name, value, RATE_RANGES[name], len(self.kp), len(self.kp) + 1
+                )
+            elif name in RANGES:
+                changes[name] = read_number(name, value, *RANGES[name])
             elif name == "mode" and value not in MODES:
                 raise Refusal(f"mode must be one of {', '.join(MODES)}, not {value!r}")
-            elif name == "gravity_compensation" and not isinstance(value, bool):
-                raise Refusal(f"gravity_compensation must be true or false, not {value!r}")
+            elif isinstance(getattr(self, name), bool) and not isinstance(value, bool):
+                raise Refusal(f"{name} must be true or false, not {value!r}")
         settings = replace(self, **changes)
         if settings.mode != "position" and not settings.gravity_compensation:
             raise Refusal(f"{settings.mode} mode needs gravity_compensation, or the arm would fall")
         return settings
 
 
-def _gain(name: str, value: Any, dof: int) -> tuple[float, ...]:
+def _each(name: str, value: Any, span: tuple[float, float], *counts: int) -> tuple[float, ...]:
     many = isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
     values = list(value) if many else [value]
-    if len(values) not in (1, dof):
-        raise Refusal(f"{name} takes one value or {dof}, not {len(values)}")
-    gains = tuple(read_number(name, one, *GAIN_RANGES[name]) for one in values)
-    return gains * (dof // len(gains))
+    if len(values) not in (1, *counts):
+        raise Refusal(
+            f"{name} takes one value or {' or '.join(map(str, counts))}, not {len(values)}"
+        )
+    return tuple(read_number(name, one, *span) for one in values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from so106_control.arm import ArmControl, Trouble
 from so106_control.gripper import GripperControl
 from so106_control.ownership import Ownership
 from so106_control.settings import ControllerSettings
+from so106_control.watchdogs import THINGS
 from so106_core.errors import Refusal, So106Error
 from so106_core.interface.backend import (
     HOLD_AFTER_S,
@@ -18,8 +20,9 @@ from so106_core.interface.backend import (
     ServoState,
     with_servos_of,
 )
-from so106_core.interface.tickets import WOKE, Admission, Results, outdated
+from so106_core.interface.tickets import JAWS_STUCK, WOKE, Admission, Results, outdated
 from so106_core.robot import Figures
+from so106_core.scene import Obstacle
 
 _STATE_TIMEOUT_S = 0.1  # With no reading for this long, leave the hold to the back end.
 _LOST_AFTER_S = 0.5  # After a gap this long, no motion is taken up again.
@@ -37,7 +40,7 @@ class Supervisor:
     """
 
     def __init__(self, figures: Figures, dt_s: float, guarded: bool) -> None:
-        self.figures, self.dt_s = figures, dt_s
+        self.figures, self.dt_s, self._guarded = figures, dt_s, guarded
         self.settings = ControllerSettings.defaults(figures)
         self.arm = ArmControl(figures, dt_s, guarded)
         self.gripper = GripperControl(figures, dt_s) if figures.jaws else None
@@ -45,6 +48,7 @@ class Supervisor:
         self.ownership = Ownership(self.results, _LOST_AFTER_S)
         self.jaws, self.extras = Admission(self.results), Admission(self.results)
         self.info: BackendInfo | None = None
+        self._held: list[Obstacle] = []
         self.state: ServoState | None = None
         self.latch = self.cause = ""
         self.resumed_s = self.tick_s = self.observed_at_s = self._halted_s = -math.inf
@@ -78,6 +82,13 @@ class Supervisor:
         before, self.figures = self.figures, with_servos_of(info, self.figures)
         self.configure(self.settings.following(before, self.figures), now_s)
 
+    def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
+        self.arm.set_obstacles(obstacles)
+        held, self._held = self._held, [obstacle for obstacle in obstacles if obstacle.held]
+        if held != self._held and self.info is not None:  # Its weight is fed forward.
+            self.arm.law.blend()
+            self.arm.configure(self.figures.holding(self._held), self.info, self.settings)
+
     def configure(self, settings: ControllerSettings, now_s: float) -> None:
         if (
             "freedrive" in (settings.mode, self.settings.mode)
@@ -89,9 +100,9 @@ class Supervisor:
         mode, self.settings = self.mode, settings
         if self.info is None:
             return
-        self.arm.configure(self.figures, self.info, settings)
+        self.arm.configure(self.figures.holding(self._held), self.info, settings)
         if self.gripper:
-            self.gripper.configure(self.figures, self.info)
+            self.gripper.configure(self.figures, self.info, settings.rates()[:, -1])
         if not self.latch and (self.arm.regime != "effort" or mode != self.mode):
             self.arm.switch(self.mode)
 
@@ -194,6 +205,7 @@ class Supervisor:
         if not self.latch:
             self.arm.switch(self.mode)
         self.arm.law.reset()
+        self.arm.contact.reset()
 
     def _rejoin(self, state: ServoState, now_s: float) -> None:
         """The back end has been holding the arm. Start again from rest: never catch up."""
@@ -218,8 +230,19 @@ class Supervisor:
         if self.gripper:
             self.gripper.observe(state, age_s, dt_s)
             self.arm.guard.opening_m = state.position.item(-1)
+            if self._guarded and self.info and self.info.calibrated and self.gripper.channel.busy:
+                self._guard_jaws(self.gripper, state, now_s)
         if trouble := self.arm.observe(state, age_s, dt_s):
             self._give_up(trouble, now_s)
+
+    def _guard_jaws(self, gripper: GripperControl, state: ServoState, now_s: float) -> None:
+        widest_m, kind = self.arm.guard.widest(state.position, state.position.item(-1))
+        if kind and gripper.keep_within(widest_m):
+            self.arm.generator.acted[kind] = now_s
+            if not gripper.generator.motion:
+                self.jaws.end(
+                    "failed", f"{JAWS_STUCK} at {widest_m:.4f} m, short of {THINGS[kind]}"
+                )
 
     def _give_up(self, trouble: Trouble, now_s: float) -> None:
         self.arm.hold_here()

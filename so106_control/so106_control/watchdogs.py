@@ -5,15 +5,19 @@ import math
 import numpy as np
 
 from so106_control.reference.guard import CollisionGuard
-from so106_control.reference.limits import JERK, LOWER, UPPER, VELOCITY
+from so106_control.reference.limits import LOWER, UPPER, VELOCITY
 from so106_core.arrays import Array, Table
 from so106_core.clearance import relax_margins, violated_pair
 from so106_core.compiled import LEAF, kernel
+
+THINGS = {"self": "itself", "table": "the table", "obstacle": "an obstacle"}
 
 _BEHIND_RAD, _STALL_RAD_S, _BEHIND_S, _LOST_RAD = 0.1, 0.5, 0.25, 0.6
 _SWING_RAD, _SWING_S, _SWINGS = 0.025, 0.2, 6
 _STUCK, _SIDE, _PEAK, _PEAK_REFERENCE, _SWING, _TRAVEL_FROM, _AGE, _COUNT = range(8)
 _SLACK_M, _SLACK_RAD = 0.003, 0.01
+# In freedrive a person sets the pace, and may turn the light wrist as fast as they like [rad/s].
+_BY_HAND, _WRIST_BY_HAND, _FIRST_OF_WRIST = 3.5, 9.0, 3
 
 
 @kernel(**LEAF)
@@ -98,41 +102,40 @@ class ComplianceWatchdog:
 
     def __init__(self, guard: CollisionGuard, names: tuple[str, ...]) -> None:
         self._guard, self._names = guard, names
-        self._pair_floors = np.empty(guard.clearance.pair_count)
-        self._joint_floors = np.empty(len(names))
+        self._by_hand = np.where(np.arange(len(names)) < _FIRST_OF_WRIST, _BY_HAND, _WRIST_BY_HAND)
         self.reset()
 
     def reset(self) -> None:
-        self._pair_floors.fill(-np.inf)
-        self._joint_floors.fill(-np.inf)
+        """Also call this when the scene has changed."""
+        self._pair_floors = np.full(self._guard.clearance.pair_count, -np.inf)
+        self._joint_floors = np.full(len(self._names), -np.inf)
         self._speeds = np.zeros(len(self._names))
 
     def check(
-        self, q: Array, qd: Array, drift: Array, limits: Array, lag_s: float, *, free: bool
+        self, q: Array, qd: Array, drift: Array, limits: Array, lag_s: float, regime: str
     ) -> tuple[str, str] | None:
         """Return the guard that trips and why, if any.
 
         Args:
             drift: The part of `qd` that no guarded reference accounts for [rad/s].
-            free: The arm follows no reference. Otherwise its reference may itself go up to the
-                limits, so the arm gets more room.
+            regime: In `impedance` the reference may itself go up to the limits, so the arm gets
+                more room. Only under an `effort` is it kept off the table and the obstacles.
         """
-        dof = len(self._names)
+        dof, free = len(self._names), regime != "impedance"
         self._speeds += 0.4 * (qd[:dof] - self._speeds)  # Crossing the backlash is no runaway.
         speeds = np.abs(self._speeds)
-        fastest = int(speeds.argmax())
-        limit = limits[VELOCITY, fastest] + (0.0 if free else 0.6)
-        if speeds[fastest] > limit:
-            return "speed", f"{self._names[fastest]} passed the speed limit, {limit:.3g} rad/s"
-        travel = drift[:dof] * (lag_s + math.sqrt(speeds[fastest] / limits[JERK, fastest]))
+        allowed = self._by_hand if regime == "freedrive" else limits[VELOCITY] + 0.6 * (not free)
+        if speeds[i := int((speeds - allowed).argmax())] > allowed[i]:
+            return "speed", f"{self._names[i]} passed the speed limit, {allowed[i]:.3g} rad/s"
+        travel = drift[:dof] * (lag_s + 0.1 * math.sqrt(min(speeds.max(), 2.0)))
         joint = _closing_joint(q, travel, limits, 0.04 if free else -0.02, self._joint_floors)
         if joint >= 0:
             return "joint_limit", f"{self._names[joint]} was about to reach its limit"
         guard, margin_m = self._guard, 0.01 if free else 0.001
         where = guard.clearance.packed, q, travel, guard.opening_m
-        pair = _closing_pair(*where, margin_m, guard.first_pair, self._pair_floors)
+        first = 0 if regime == "effort" else guard.clearance.world_pair_count
+        pair = _closing_pair(*where, margin_m, first, self._pair_floors)
         if pair >= 0:
             name = guard.clearance.kind(pair)
-            what = {"self": "itself", "table": "the table", "obstacle": "an obstacle"}[name]
-            return name, f"the arm was about to touch {what}"
+            return name, f"the arm was about to touch {THINGS[name]}"
         return None

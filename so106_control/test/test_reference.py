@@ -12,11 +12,13 @@ from so106_control.reference.chunks import Knots
 from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.jerk_filter import follow
-from so106_control.reference.limits import ARM_RATES, pack_limits
+from so106_control.reference.limits import pack_limits
 from so106_control.reference.spline import add_spline, estimate_velocities, ranges_ahead
+from so106_control.reference.stream import StreamFollower
+from so106_core.robot import ARM_RATES, TICK_RAD
 
 DT_S = 0.001
-WIDE = pack_limits([-9.0] * 6, [9.0] * 6, ARM_RATES, 1.0)
+WIDE = pack_limits([-9.0] * 6, [9.0] * 6, ARM_RATES)
 UNBOUNDED = np.array([[-1e9] * 6, [1e9] * 6])
 
 
@@ -29,12 +31,12 @@ def test_the_brake_is_as_quick_as_ruckigs_and_keeps_the_limits():
     for trial in range(200):
         state = np.array([np.zeros(6), rng.uniform(-1.4, 1.4, 6), rng.uniform(-10, 10, 6)])
         if trial % 2:  # One joint comes to rest just as its acceleration ramps out.
-            state[1, 0] = -state[2, 0] * abs(state[2, 0]) / 200
+            state[1, 0] = -state[2, 0] * abs(state[2, 0]) / 2 / ARM_RATES[2]
         problem, peer = ruckig.InputParameter(6), ruckig.Trajectory(6)
         problem.control_interface = ruckig.ControlInterface.Velocity
         problem.synchronization = ruckig.Synchronization.No
         problem.current_velocity, problem.current_acceleration = state[1:].tolist()
-        problem.max_acceleration, problem.max_jerk = [10.0] * 6, [100.0] * 6
+        problem.max_acceleration, problem.max_jerk = [10.0] * 6, [ARM_RATES[2]] * 6
         ruckig.Ruckig(6).calculate(problem, peer)
 
         block = np.empty((600, 3, 6))
@@ -47,11 +49,11 @@ def test_the_brake_is_as_quick_as_ruckigs_and_keeps_the_limits():
 def test_the_brake_keeps_the_direction_of_travel():
     velocity = np.array([2.0, -1.0, 0.5, 0.0, 0.1, -1.7])
     end = rest_position(np.array([np.zeros(6), velocity, np.zeros(6)]), WIDE)
-    assert end == pytest.approx(0.15 * velocity)
+    assert end == pytest.approx((0.1 + 5 / ARM_RATES[2]) * velocity)
 
 
 def test_the_filter_keeps_every_limit_whatever_is_desired():
-    rng, limits = np.random.default_rng(1), pack_limits([-0.5] * 6, [0.7] * 6, ARM_RATES, 1.0)
+    rng, limits = np.random.default_rng(1), pack_limits([-0.5] * 6, [0.7] * 6, ARM_RATES)
     state, blocks = np.zeros((3, 6)), []
     for _ in range(400):
         steps = rng.choice([1, 4, 50, 400])
@@ -93,9 +95,9 @@ def test_the_spline_matches_scipy_and_its_ranges_are_exact():
 
 def test_five_joints_follow_a_goal_a_stream_and_a_chunk_and_stop_short_of_the_table():
     home, joints, guard = FIVE_JOINTS.poses["home"], range(5), CollisionGuard(FIVE_JOINTS)
-    limits = pack_limits(FIVE_JOINTS.lower[:5], FIVE_JOINTS.upper[:5], ARM_RATES, 1.0)
+    limits = pack_limits(FIVE_JOINTS.lower[:5], FIVE_JOINTS.upper[:5], ARM_RATES)
     generator = ReferenceGenerator(limits, DT_S, guard)
-    channel, positions = Channel(generator, 0.028), []
+    channel, positions = Channel(generator, StreamFollower(TICK_RAD)), []
     generator.restart(home, 0.0)
 
     def run(seconds):

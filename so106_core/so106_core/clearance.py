@@ -4,7 +4,7 @@ It watches *pairs*: each moving box of the arm against the table, each against a
 then the boxes of links that are not neighbours against each other. The first two kinds are the
 *world* pairs. Distances are signed, in metres, and capped at a cutoff, which is what makes them
 fast. They are within 0.02 mm of the truth and never above it, with one exception: the gap between
-the links of the figures' `close_pairs` counts tenfold.
+the links of the figures' `close_pairs` counts tenfold. A held object is one more box of the arm.
 
 The kernels take `Clearance.packed`, and can be called from other kernels. Of `q` they read the
 arm's values [rad]; `opening` is the gripper's [m].
@@ -46,12 +46,14 @@ def _place_boxes(packed: Array, q: Array, opening: float) -> Array:
     boxes = np.empty((chain - first, layout.KIND + 1))
     for i in range(len(boxes)):
         row = first + i
-        link = int(packed[row, layout.LINK])
+        link, raised = int(packed[row, layout.LINK]), packed[row, layout.RAISE]
         for axis in range(3):
-            centre, reach = frames[link, axis, 3], 0.0
+            centre, reach = frames[link, axis, 3] + raised * (axis == 2), 0.0
             for k in range(3):
                 turn = frames[link, axis, k]
                 centre += turn * (packed[row, CENTRE + k] + opening * packed[row, layout.SLIDE + k])
+                if raised:
+                    turn = dot(_vector(frames[link], axis, 0), _vector(packed, row, AXES + 3 * k))
                 reach += abs(turn) * packed[row, HALF + k]
                 boxes[i, AXES + 3 * k + axis] = turn
             boxes[i, LOW + axis], boxes[i, HIGH + axis] = centre - reach, centre + reach
@@ -91,11 +93,13 @@ def _shape_distance(boxes: Array, i: int, shapes: Array, j: int, cutoff: float) 
 def measure_pairs(packed: Array, q: Array, opening: float, distances: Array) -> tuple[int, int]:
     """Lower each of `distances`, which holds each pair's cutoff, to the pair's distance [m].
 
+    It may end before the pairs do.
+
     Returns the index of the nearest obstacle within its cutoff, or −1; and the work done, in units
     of one comparison of bounds, so that a caller can keep to a budget without a clock.
     """
     boxes = _place_boxes(packed, q, opening)
-    pairs, root = int(packed[0, layout.PAIRS]), int(packed[0, layout.TREE])
+    pairs, root = len(distances), int(packed[0, layout.TREE])
     leaves = (len(packed) - root) // 2
     nearest, least, work = -1, 1e9, _PLACING_WORK
     for pair in range(pairs):
@@ -216,8 +220,9 @@ class Clearance:
 
     def __init__(self, figures: Figures, obstacles: Sequence[Obstacle] = ()) -> None:
         self.figures = figures
-        self.obstacles = tuple(obstacle for obstacle in obstacles if obstacle.mass is None)
-        self.packed = layout.pack(figures, self.obstacles)
+        self.obstacles = tuple(one for one in obstacles if not (one.loose or one.held))
+        self._held = tuple(one for one in obstacles if one.held)
+        self.packed = layout.pack(figures, self.obstacles, self._held)
         self.pair_count = int(self.packed[0, layout.PAIRS])
         self.world_pair_count = int(self.packed[0, layout.WORLD_PAIRS])
 
@@ -225,6 +230,12 @@ class Clearance:
         """Say what a pair guards against: `table`, `obstacle` or `self`."""
         other = int(self.packed[1 + pair, layout.OTHER])
         return {layout.TABLE: "table", layout.OBSTACLES: "obstacle"}.get(other, "self")
+
+    def raised_m(self) -> Array:
+        """For each pair, how much nearer than its distance a held object's underside may be."""
+        first_box = int(self.packed[0, layout.FIRST_BOX])
+        own = self.packed[1:first_box, layout.OWN].astype(int)
+        return floats(self.packed[first_box + own, layout.RAISE])
 
     def distances(
         self, q: Array, opening: float = 0.0, cutoff: float = np.inf
@@ -239,7 +250,7 @@ class Clearance:
         first = 0 if world else self.world_pair_count
         pair = first + int(distances[first:].argmin())
         own, other, gain = self.packed[1 + pair, :LEVERS]
-        boxes = layout.arm_boxes(self.figures)
+        boxes = layout.arm_boxes(self.figures, self._held)
         if other == layout.OBSTACLES:
             name = f"obstacle {self.obstacles[obstacle].name!r}"
         else:

@@ -24,12 +24,17 @@ DOF, PAIRS, WORLD_PAIRS, FIRST_BOX, CHAIN, TREE = range(6)
 # Columns of a shape: an arm's box, or a tree node, which is only its bounds unless it is a leaf.
 LOW, HIGH, CENTRE, HALF, AXES, KIND, INDEX = 0, 3, 6, 9, 12, 21, 22
 LINK, SLIDE = 0, 3  # An arm's box has these in place of bounds. It slides by SLIDE × opening.
+RAISE = KIND  # If an arm's box has this, it is a part, with axes of its own.
 BOX, CYLINDER, SPHERE = 0, 1, 2
+_KINDS = {"box": BOX, "cylinder": CYLINDER, "sphere": SPHERE}
 # Columns of a pair. OTHER is a box, or else TABLE or OBSTACLES.
 OWN, OTHER, GAIN, LEVERS = 0, 1, 2, 3
 TABLE, OBSTACLES = -1, -2
 
 CLOSE_GAIN = 10.0  # The gap between the links of `Figures.close_pairs` counts this many times.
+# A held object is checked as if it were this much higher. So it keeps the margins from all sides,
+# but can just touch a surface under it, to be set down.
+RAISED_M = 0.008
 _FAR_M = 1e9
 _CORNERS = floats(list(itertools.product((-1, 1), repeat=3)))
 
@@ -42,10 +47,11 @@ class ArmBox(NamedTuple):
     centre: Array
     half_size: Array
     slide: Array  # The centre's motion for each metre of opening.
+    axes: Array | None = None  # A part's, as columns. The other boxes' are those of `base_link`.
 
 
-def arm_boxes(figures: Figures) -> list[ArmBox]:
-    """List the arm's boxes, from the base to the fingers."""
+def arm_boxes(figures: Figures, held: Sequence[Obstacle] = ()) -> list[ArmBox]:
+    """List the arm's boxes, from the base to the fingers, and then what the tool carries."""
     links = [figures.base, *(joint.link for joint in figures.joints)]
     boxes = [
         ArmBox(link.name, index, box.centre, box.half_size, np.zeros(3))
@@ -60,12 +66,16 @@ def arm_boxes(figures: Figures) -> list[ArmBox]:
             boxes.append(
                 ArmBox("a finger", figures.dof, centre, half_size, side * rotation[:, 0] / 2)
             )
+    for part in (*figures.parts, *held):
+        pose, name = figures.tcp @ part.pose, f"the tool's {part.name!r}"
+        size = floats(part.half_size)
+        boxes.append(ArmBox(name, figures.dof, pose[:3, 3], size, np.zeros(3), pose[:3, :3]))
     return boxes
 
 
 def _levers(figures: Figures, box: ArmBox) -> Array:
     """Bound, over all poses, how far the box reaches from each joint's axis [m]."""
-    closed = box.centre + _CORNERS * box.half_size
+    closed = box.centre + _CORNERS * box.half_size @ (np.eye(3) if box.axes is None else box.axes.T)
     points = np.vstack([closed, closed + box.slide * (figures.jaws.stroke if figures.jaws else 0)])
     levers, beyond = np.zeros(figures.dof), 0.0
     for i in reversed(range(box.link)):
@@ -78,8 +88,8 @@ def _levers(figures: Figures, box: ArmBox) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _pack_arm(figures: Figures) -> Array:
-    boxes = arm_boxes(figures)
+def _pack_arm(figures: Figures, held: tuple[Obstacle, ...]) -> Array:
+    boxes = arm_boxes(figures, held)
     levers = [_levers(figures, box) for box in boxes]
     # No joint changes the base's distance to anything, or the shoulder's to the table.
     pairs = [[i, TABLE, 1, 0, *levers[i][1:]] for i, box in enumerate(boxes) if box.link > 1]
@@ -87,7 +97,8 @@ def _pack_arm(figures: Figures) -> Array:
     world_pairs, links = len(pairs), [figures.base.name, *(j.link.name for j in figures.joints)]
     for (i, inner), (j, outer) in itertools.combinations(enumerate(boxes), 2):
         names = {links[inner.link], links[outer.link]}
-        if outer.link > inner.link + 1 and names not in figures.excluded_pairs:
+        apart = outer.link > inner.link + 1 and names not in figures.excluded_pairs
+        if apart or (outer.axes is not None and inner.link < figures.dof):
             gain = CLOSE_GAIN if names in figures.close_pairs else 1.0
             pairs.append([j, i, gain, *(gain * levers[j] * (np.arange(figures.dof) >= inner.link))])
 
@@ -97,17 +108,10 @@ def _pack_arm(figures: Figures) -> Array:
     rows[1:first_box, : LEVERS + figures.dof] = pairs
     for row, box in zip(rows[first_box:], boxes, strict=False):
         row[LINK], row[SLIDE:AXES] = box.link, [*box.slide, *box.centre, *box.half_size]
+        if box.axes is not None:
+            row[AXES:RAISE], row[RAISE] = box.axes.T.ravel(), RAISED_M
     rows[chain:, :12] = pack_chain(figures)
     return rows
-
-
-def _kind_and_half_size(obstacle: Obstacle) -> tuple[float, float, float, float]:
-    size = obstacle.size
-    if obstacle.shape == "box":
-        return BOX, size[0] / 2, size[1] / 2, size[2] / 2
-    if obstacle.shape == "cylinder":
-        return CYLINDER, size[0], size[0], size[1] / 2
-    return SPHERE, size[0], size[0], size[0]
 
 
 def _pack_tree(obstacles: Sequence[Obstacle]) -> Array:
@@ -118,7 +122,7 @@ def _pack_tree(obstacles: Sequence[Obstacle]) -> Array:
     tree[:, LOW:HIGH], tree[:, HIGH:CENTRE] = _FAR_M, -_FAR_M
     if not count:
         return tree
-    table = floats([(*o.position, *o.rotation, *_kind_and_half_size(o)) for o in obstacles])
+    table = floats([(*o.position, *o.rotation, _KINDS[o.shape], *o.half_size) for o in obstacles])
     centres, halves = table[:, :3], table[:, 7:]
     axes = Rotation.from_rotvec(table[:, 3:6]).as_matrix().transpose(0, 2, 1)
     reach = np.einsum("nij,ni->nj", np.abs(axes), halves)
@@ -144,6 +148,6 @@ def _pack_tree(obstacles: Sequence[Obstacle]) -> Array:
     return tree
 
 
-def pack(figures: Figures, obstacles: Sequence[Obstacle]) -> Array:
+def pack(figures: Figures, obstacles: Sequence[Obstacle], held: tuple[Obstacle, ...]) -> Array:
     """Return the packed array."""
-    return np.vstack([_pack_arm(figures), _pack_tree(obstacles)])
+    return np.vstack([_pack_arm(figures, held), _pack_tree(obstacles)])

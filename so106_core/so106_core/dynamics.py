@@ -107,3 +107,11 @@ def joint_torques(
     qd, qdd = rest if qd is None else qd, rest if qdd is None else qdd
     inverse_dynamics(chain, bodies, frames, qd, qdd, GRAVITY_M_S2, torques)
     return torques
+
+
+def inertias(chain: Array, bodies: Array) -> Array:
+    """Return the inertia that each joint turns with all of them at zero [kg·m²]."""
+    frames, matrix = np.empty((len(chain), 3, 4)), np.empty((len(bodies), len(bodies)))
+    link_frames(chain, np.zeros(len(bodies)), frames)
+    mass_matrix(chain, bodies, frames, matrix)
+    return matrix.diagonal()

@@ -7,10 +7,16 @@ docstring names the flange frame. So at zero every link's frame is parallel to `
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from so106_core.arrays import Array, floats
+
+if TYPE_CHECKING:
+    from so106_core.scene import Obstacle
 
 BASE_FRAME = "base_link"
 TOOL_FRAME = "tcp"
@@ -21,6 +27,10 @@ TICKS_PER_TURN = 4096
 TICK_RAD = 2 * math.pi / TICKS_PER_TURN
 DUTY_PER_P = 1 / 4000  # Of full duty, for each unit of the P register and each tick of error.
 D_PERIOD_S = 0.02  # A servo's D term is the change in its error over this time, held for as long.
+
+# The default limits of speed, acceleration and jerk. docs/streams.md says how they were chosen.
+ARM_RATES = (2.0, 10.0, 400.0)  # rad/s, rad/s², rad/s³
+GRIPPER_RATES = (0.1, 2.0, 80.0)  # m/s, m/s², m/s³
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,12 @@ class Link:
     com: Array  # m
     inertia: Array  # kg·m², 3 × 3, about the centre of mass
 
+    def with_point_mass(self, mass_kg: float, point: Array) -> Link:
+        total, arm = self.mass + mass_kg, point - self.com
+        spread = self.mass * mass_kg / total * (arm @ arm * np.eye(3) - np.outer(arm, arm))
+        com = self.com + arm * mass_kg / total
+        return replace(self, mass=total, com=com, inertia=self.inertia + spread)
+
 
 @dataclass(frozen=True, eq=False)
 class Joint:
@@ -144,6 +160,7 @@ class Figures:
     excluded_pairs: tuple[set[str], ...] = ()  # Links, by name, that can never touch.
     close_pairs: tuple[set[str], ...] = ()  # Links that work nearer together than the margins.
     grazing_pairs: tuple[set[str], ...] = ()  # Links that pass through each other in MuJoCo.
+    parts: tuple[Obstacle, ...] = ()  # Shapes in `tcp` that may touch the surface under them.
 
     @property
     def dof(self) -> int:
@@ -199,7 +216,12 @@ class Figures:
         jaws = self.jaws and replace(self.jaws, servo=servos[-1])
         return replace(self, joints=tuple(joints), jaws=jaws)
 
-    def with_links(self, links: list[Link]) -> Figures:
-        """Return this arm with the moving links replaced."""
-        joints = (replace(j, link=link) for j, link in zip(self.joints, links, strict=True))
-        return replace(self, joints=tuple(joints))
+    def holding(self, obstacles: Iterable[Obstacle]) -> Figures:
+        """Return this arm with those of the obstacles that are held as parts of its tool."""
+        if not (held := tuple(obstacle for obstacle in obstacles if obstacle.held)):
+            return self
+        *joints, last = self.joints
+        for thing in held:
+            centre = (self.tcp @ thing.pose)[:3, 3]
+            last = replace(last, link=last.link.with_point_mass(thing.mass or 0.0, centre))
+        return replace(self, joints=(*joints, last), parts=self.parts + held)

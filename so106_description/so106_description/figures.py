@@ -9,8 +9,10 @@ import yaml
 
 from so106_core import robot
 from so106_core.arrays import Array, floats
+from so106_core.documents import user_path
 from so106_core.errors import So106Error
 from so106_core.robot import BASE_FRAME, Box, Figures, Jaws, Joint, Link, Servo, ServoModel
+from so106_description.tool_file import Tool, load_tool
 
 if not TYPE_CHECKING:  # The constants and classes of so106_core.robot were released from here.
     __getattr__ = partial(getattr, robot)
@@ -23,7 +25,7 @@ def _table() -> dict[str, Any]:
 
 
 def tool_names() -> tuple[str, ...]:
-    """The tools that `load_figures` knows."""
+    """The built-in tools."""
     return tuple(_table()["tools"])
 
 
@@ -45,11 +47,18 @@ def _link(name: str, entry: dict[str, Any], frame: Array) -> Link:
     return Link(name, boxes, entry["mass"], com, rotation @ inertia @ rotation.T)
 
 
+def read_tool(tool: str) -> Tool:
+    """Return a built-in tool by its name, or else the one in a file."""
+    if tool in tool_names():
+        return Tool(tool)
+    if not user_path(tool).is_file():
+        raise So106Error(f"unknown tool {tool!r}: choose {', '.join(tool_names())} or a tool file")
+    return load_tool(tool, tool_names())
+
+
 def load_figures(tool: str = "gripper") -> Figures:
-    """Return the nominal arm, carrying the named tool."""
-    table = _table()
-    if tool not in table["tools"]:
-        raise So106Error(f"unknown tool {tool!r}: choose one of {', '.join(tool_names())}")
+    """Return the nominal arm, carrying a built-in tool or the one in a tool file."""
+    table, added = _table(), read_tool(tool)
     models = {name: ServoModel(name, **entry) for name, entry in table["servos"].items()}
 
     def servo(entry: dict[str, Any]) -> Servo:
@@ -58,7 +67,7 @@ def load_figures(tool: str = "gripper") -> Figures:
     flange = np.eye(4)
     flange[:3, :3] = floats(table["flange_axes"]).T
     flange[:3, 3] = table["joints"][-1]["point"]
-    tool_entry = table["tools"][tool]
+    tool_entry = table["tools"][added.base]
     tcp = flange.copy()
     tcp[:3, 3] += flange[:3, :3] @ floats(tool_entry["tcp"])
 
@@ -78,4 +87,5 @@ def load_figures(tool: str = "gripper") -> Figures:
     base = _link(BASE_FRAME, table["base"], np.eye(4))
     poses = {name: floats(q) for name, q in table["poses"].items()}
     pairs: Any = {key: tuple(map(set, table[key])) for key in table if key.endswith("_pairs")}
-    return Figures(tool, base, tuple(joints), flange, tcp, jaws, poses, models, **pairs)
+    figures = Figures(added.base, base, tuple(joints), flange, tcp, jaws, poses, models, **pairs)
+    return added.fitted(figures)

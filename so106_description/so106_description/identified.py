@@ -7,15 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from so106_core.arrays import Array, floats
 from so106_core.documents import read_document, write_atomically
 from so106_core.errors import So106Error
-from so106_core.robot import Figures, Joint, Link, ServoModel
+from so106_core.robot import Figures, Joint, ServoModel
 from so106_core.values import numbers_or_nan
-from so106_description.figures import load_figures
+from so106_description.figures import load_figures, read_tool
 
 VERSION = 2
 
@@ -91,16 +90,8 @@ class ArmModel:
     def apply(self, figures: Figures) -> Figures:
         """Return the nominal `figures` with this model's in their place."""
         *joints, last = (self.joints[j.name].apply(j, figures.servo_models) for j in figures.joints)
-        last = replace(last, link=with_point_mass(last.link, self.payload_kg, figures.tcp[:3, 3]))
+        last = replace(last, link=last.link.with_point_mass(self.payload_kg, figures.tcp[:3, 3]))
         return replace(figures, joints=(*joints, last), delay_s=self.delay_s)
-
-
-def with_point_mass(link: Link, mass_kg: float, point: Array) -> Link:
-    """Return the link with a point mass fixed to it."""
-    total, arm = link.mass + mass_kg, point - link.com
-    spread = link.mass * mass_kg / total * (arm @ arm * np.eye(3) - np.outer(arm, arm))
-    com = link.com + arm * mass_kg / total
-    return replace(link, mass=total, com=com, inertia=link.inertia + spread)
 
 
 def _entries(entry: Any, keys: list[str], where: str, optional: tuple[str, ...] = ()) -> Any:
@@ -187,5 +178,6 @@ def load_model(figures: Figures, path: str | Path) -> Figures:
 
 def figures_for(tool: str, model_path: str | Path = "") -> Figures:
     """Return the arm with this tool: as in the model file, or nominal if the path is empty."""
-    figures = load_figures(tool)
-    return load_model(figures, model_path) if model_path else figures
+    added = read_tool(tool)
+    figures = load_figures(added.base)
+    return added.fitted(load_model(figures, model_path) if model_path else figures)

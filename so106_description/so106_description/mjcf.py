@@ -4,6 +4,7 @@ Bodies are named as the links, and hinges as the joints; `qpos` starts with thei
 `flange` and `tcp` are the two end frames. The geoms that collide are:
 
 - `<link>_<i>`: the link's i-th envelope; `left_finger` and `right_finger` (all in group 3);
+- `part_<i>`: the i-th of the figures' `parts`, on the tool's body;
 - `table`, the plane z = 0;
 - `obstacle_<i>`: the scene's i-th obstacle. A loose one sits on a free body of the same name.
 
@@ -12,6 +13,7 @@ Neighbouring links do not collide. There are no actuators.
 
 import xml.etree.ElementTree as ET
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -65,7 +67,12 @@ def build_mjcf(
         for finger in FINGERS:
             add(tendon, "joint", joint=finger, coef=1)
     for index, obstacle in enumerate(scene.obstacles):
-        _add_obstacle(world, obstacle_geom(index), obstacle)
+        if not obstacle.held:  # The caller adds those to the figures.
+            _add_obstacle(world, obstacle_geom(index), obstacle)
+    tcp = figures.tcp.copy()
+    tcp[:3, 3] -= figures.joints[-1].point
+    for index, part in enumerate(figures.parts):
+        _add_obstacle(tool, f"part_{index}", replace(part.in_base(tcp), mass=None))
     return document(root)
 
 

@@ -3,15 +3,26 @@
 import difflib
 import math
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from so106_core.arrays import floats
-from so106_core.documents import naming, read_document, warn
+from so106_core.documents import naming, read_document, user_path, warn
 from so106_core.errors import Refusal
 from so106_core.interface.checks import check_positions
-from so106_core.scene import MAX_OBSTACLES, Obstacle, Scene, Shape
+from so106_core.robot import BASE_FRAME, TOOL_FRAME
+from so106_core.scene import (
+    MAX_FRAMES,
+    MAX_HELD,
+    MAX_HELD_KG,
+    MAX_OBSTACLES,
+    Frame,
+    Obstacle,
+    Scene,
+    Shape,
+)
 from so106_core.values import check_version, read_number, unknown
 from so106_description.figures import load_figures
 
@@ -26,8 +37,9 @@ _SIZES: dict[Shape, tuple[int, str]] = {
     "sphere": (1, "a radius"),
     "cylinder": (2, "a radius and a length"),
 }
-_SCENE_KEYS = ("obstacles", "start", "version")
-_OBSTACLE_KEYS = ("name", *_SIZES, "position", "rotation", "mass")
+_SCENE_KEYS = ("obstacles", "start", "version", "frames")
+_OBSTACLE_KEYS = ("name", *_SIZES, "position", "rotation", "mass", "frame")
+_FRAME_KEYS = ("name", "position", "rotation")
 
 
 def check_obstacle(obstacle: Obstacle) -> None:
@@ -52,6 +64,15 @@ def check_obstacle(obstacle: Obstacle) -> None:
     wanted = "three numbers: the axis times the angle, in radians and not degrees"
     require(one_turn, "rotation", wanted, list(rotation[:6]))
     require(mass is None or within([mass], 1, 1e-6), "mass", "above 0 and at most 100 kg", mass)
+    if obstacle.held:
+        require((mass or 0.0) <= MAX_HELD_KG, "a held mass", f"at most {MAX_HELD_KG:g} kg", mass)
+        extent_m = math.hypot(*position) + math.hypot(*obstacle.half_size)
+        require(extent_m <= 1.0, "a held object's reach from tcp", "at most 1 m", f"{extent_m:.3g}")
+
+
+def check_held_count(obstacles: Collection[Obstacle]) -> None:
+    if (count := sum(obstacle.held for obstacle in obstacles)) > MAX_HELD:
+        raise Refusal(f"{count} held objects: the limit is {MAX_HELD}")
 
 
 def check_obstacle_count(count: int) -> None:
@@ -71,7 +92,8 @@ def _tidy_keys(entry: dict[Any, Any]) -> dict[str, Any]:
     return tidy
 
 
-def _obstacle(entry: Any, number: int) -> Obstacle:
+def parse_obstacle(entry: Any, number: int) -> Obstacle:
+    """Read one entry of a list, still in its own frame."""
     with naming(f"obstacle number {number}"):
         if not isinstance(entry, dict):
             raise Refusal("it must have the keys name, position and one of box, sphere, cylinder")
@@ -97,7 +119,53 @@ def _obstacle(entry: Any, number: int) -> Obstacle:
         position: Any = _numbers(given["position"], "position")
         rotation: Any = _numbers(given.get("rotation", [0, 0, 0]), "rotation")
         mass = read_number("mass", given["mass"]) if "mass" in given else None
-        return Obstacle(name, shapes[0], _numbers(size, shapes[0]), position, rotation, mass)
+        frame = str(given.get("frame", "")).strip().removeprefix("/") or BASE_FRAME
+        obstacle = Obstacle(
+            name, shapes[0], _numbers(size, shapes[0]), position, rotation, mass, frame
+        )
+    check_obstacle(obstacle)
+    return obstacle
+
+
+def parse_frame(entry: Any, name: str) -> Frame:
+    """Read a `position` and a `rotation`, of which the second may be left out."""
+    if not isinstance(entry, dict) or "position" not in (entry := _tidy_keys(entry)):
+        raise Refusal("it needs a position, and may have a rotation")
+    for key in entry.keys() - _FRAME_KEYS:
+        raise unknown("key", key, _FRAME_KEYS)
+    position: Any = _numbers(entry["position"], "position")
+    rotation: Any = _numbers(entry.get("rotation") or [0, 0, 0], "rotation")
+    if len(position) != 3 or max(map(abs, position)) > MAX_EXTENT_M:
+        raise Refusal(f"position must be x, y, z in metres, not {list(position[:6])}")
+    if len(rotation) != 3 or math.hypot(*rotation) > 2 * math.pi + 0.01:
+        raise Refusal(f"rotation must be the axis times the angle in radians, not {list(rotation)}")
+    return Frame(name, position, rotation)
+
+
+def _frames(entries: Any) -> dict[str, Frame]:
+    if not isinstance(entries, list) or len(entries) > MAX_FRAMES:
+        raise Refusal(f"frames must be a list of at most {MAX_FRAMES}: start each with '- name:'")
+    frames: dict[str, Frame] = {}
+    for number, entry in enumerate(entries, 1):
+        name = str(_tidy_keys(entry).get("name") or "").strip() if isinstance(entry, dict) else ""
+        with naming(f"frame {name[:60]!r}" if name else f"frame number {number}"):
+            if not re.fullmatch(r"[^\s/]\S{0,99}", name) or name in (
+                *frames,
+                BASE_FRAME,
+                TOOL_FRAME,
+            ):
+                raise Refusal("give it a name of its own, with no spaces")
+            frames[name] = parse_frame(entry, name)
+    return frames
+
+
+def _resolved(obstacle: Obstacle, frames: dict[str, Frame]) -> Obstacle:
+    if obstacle.frame in (BASE_FRAME, TOOL_FRAME):
+        return obstacle
+    if obstacle.frame not in frames:
+        with naming(f"obstacle {obstacle.name[:60]!r}"):
+            raise unknown("frame", obstacle.frame, (BASE_FRAME, TOOL_FRAME, *frames))
+    return obstacle.in_base(frames[obstacle.frame].pose)
 
 
 def _start(value: Any) -> tuple[float, ...]:
@@ -121,25 +189,28 @@ def parse_scene(document: Any) -> Scene:
     document = _tidy_keys(document)
     for key in document:
         missing = [known for known in _SCENE_KEYS if known not in document]
-        if difflib.get_close_matches(key[:40], missing, cutoff=0.75):
+        if difflib.get_close_matches(key[:40], set(missing) - {"frames"}, cutoff=0.75):
             raise unknown("key", key, missing)
-        if key != "name" and key in _OBSTACLE_KEYS:
+        if key not in ("name", "frame") and key in _OBSTACLE_KEYS:
             raise Refusal(f"the key {key} belongs to an obstacle: indent it under one")
-    if "obstacles" not in document and not ("start" in document and {*document} <= {*_SCENE_KEYS}):
+    if "obstacles" not in document and not (
+        {*document} - {"version"} and {*document} <= {*_SCENE_KEYS}
+    ):
         raise Refusal("the key obstacles is missing: for a bare table, write obstacles: []")
     check_version(document.get("version", FORMAT_VERSION), FORMAT_VERSION)
     entries = [] if document.get("obstacles") is None else document["obstacles"]
     if not isinstance(entries, list):
         raise Refusal("obstacles must be a list: start each one with '- name:'")
     check_obstacle_count(len(entries))
-    obstacles = tuple(_obstacle(entry, number) for number, entry in enumerate(entries, 1))
+    frames = _frames(document.get("frames") or [])
+    obstacles = tuple(_resolved(parse_obstacle(e, n), frames) for n, e in enumerate(entries, 1))
+    check_held_count(obstacles)
     names = [obstacle.name for obstacle in obstacles]
-    for obstacle, name in zip(obstacles, names, strict=True):
-        check_obstacle(obstacle)
+    for name in names:
         if names.count(name) > 1:
             raise Refusal(f"obstacle {name[:60]!r}: the name is used twice: give each its own")
     start = document.get("start")
-    return Scene(obstacles) if start is None else Scene(obstacles, _start(start))
+    return Scene(obstacles, Scene.start if start is None else _start(start), (*frames.values(),))
 
 
 def example_scenes() -> dict[str, Path]:
@@ -155,8 +226,13 @@ def load_scene(path: str | Path, quiet: bool = False) -> Scene:
     """
     if path == "":
         return Scene()
-    if not os.path.isfile(path):
-        path = example_scenes().get(str(path), path)
+    if not os.path.isfile(user_path(path)):
+        examples = example_scenes()
+        if str(path) not in examples and not os.path.exists(user_path(path)):
+            raise Refusal(
+                f"{path}: there is no such file, and the examples are {', '.join(examples)}"
+            )
+        path = examples.get(str(path), path)
     document = read_document(path)
     with naming(path):
         scene = parse_scene(document)

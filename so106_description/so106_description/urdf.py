@@ -4,14 +4,18 @@ The links `flange` and `tcp` are the two end frames. The joint `gripper` is the 
 each finger mimics half of it.
 """
 
+import warnings
 import xml.etree.ElementTree as ET
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from so106_core.arrays import Array
-from so106_core.robot import GRIPPER, TOOL_FRAME, Box, Figures, Jaws, Link
+from so106_core.arrays import Array, floats
+from so106_core.interface.backend import servo_info
+from so106_core.robot import ARM_RATES, GRIPPER, GRIPPER_RATES, TOOL_FRAME, Box, Figures, Jaws, Link
+from so106_core.scene import Obstacle
 from so106_description.appearance import COLOURS, Part, finger_envelope, finger_parts, link_parts
 from so106_description.markup import add, document
 from so106_description.mjcf import FINGERS
@@ -19,8 +23,15 @@ from so106_description.mjcf import FINGERS
 _CYLINDER_RPY = ((0, np.pi / 2, 0), (np.pi / 2, 0, 0), (0, 0, 0))  # Turns z onto x, y or z.
 
 
-def build_urdf(figures: Figures) -> str:
-    """Return the robot's XML. It needs no mesh or other file."""
+def build_urdf(figures: Figures, max_velocity: ArrayLike | None = None) -> str:
+    """Return the robot's XML. It needs no mesh or other file.
+
+    Its speeds are those that the controller allows, by default or with that parameter.
+    """
+    speeds = floats([ARM_RATES[0]] * figures.dof + [GRIPPER_RATES[0]])[: len(figures.names)]
+    if max_velocity is not None:
+        speeds[: max(np.size(max_velocity), figures.dof)] = max_velocity
+    speeds = np.minimum(speeds, servo_info(figures, 0.0).max_velocity)
     robot = ET.Element("robot", name="so106")
     for name, rgba in COLOURS.items():
         add(add(robot, "material", name=name), "color", rgba=rgba)
@@ -28,35 +39,38 @@ def build_urdf(figures: Figures) -> str:
     parent, origin = figures.base, np.zeros(3)
     # The base gets no inertial: KDL, and so robot_state_publisher, warns of one on the root.
     _add_link(robot, parent.name, link_parts(figures, parent), parent.boxes, origin)
-    for joint in figures.joints:
+    for joint, speed in zip(figures.joints, speeds, strict=False):
         link, servo = joint.link, joint.servo.model
         element = _add_link(robot, link.name, link_parts(figures, link), link.boxes, joint.point)
         _add_inertial(element, link, joint.point)
         element = _add_joint(robot, joint.name, "revolute", parent.name, link.name)
         add(element, "origin", xyz=joint.point - origin)
         add(element, "axis", xyz=joint.axis)
-        rating = {"effort": servo.stall_torque, "velocity": servo.no_load_speed}
+        rating = {"effort": servo.stall_torque, "velocity": speed}
         add(element, "limit", lower=joint.lower, upper=joint.upper, **rating)
         add(element, "dynamics", damping=servo.viscous, friction=servo.friction)
         parent, origin = link, joint.point
 
     for name, pose in (("flange", figures.flange), (TOOL_FRAME, figures.tcp)):
-        add(robot, "link", name=name)
+        element = add(robot, "link", name=name)
+        for part in figures.parts if name == TOOL_FRAME else ():
+            add(_add_shape(add(element, "visual"), part), "material", name="finger")
+            _add_shape(add(element, "collision"), part)
         element = _add_joint(robot, f"{name}_joint", "fixed", parent.name, name)
         rpy = Rotation.from_matrix(pose[:3, :3]).as_euler("xyz")
         add(element, "origin", xyz=pose[:3, 3] - origin, rpy=rpy)
     if figures.jaws:
-        _add_jaws(robot, figures, figures.jaws)
+        _add_jaws(robot, figures, figures.jaws, speeds[-1])
     return document(robot)
 
 
-def _add_jaws(robot: ET.Element, figures: Figures, jaws: Jaws) -> None:
+def _add_jaws(robot: ET.Element, figures: Figures, jaws: Jaws, speed: float) -> None:
     last, gearing, servo = figures.joints[-1], figures.gearing[-1], jaws.servo.model
 
     def add_slide(name: str, child: str, side: int, share: float) -> ET.Element:
         element = _add_joint(robot, name, "prismatic", last.link.name, child)
         add(element, "axis", xyz=side * figures.flange[:3, 0])
-        effort, velocity = servo.stall_torque * gearing, share * servo.no_load_speed / gearing
+        effort, velocity = servo.stall_torque * gearing, share * speed
         add(element, "limit", lower=0, upper=share * jaws.stroke, effort=effort, velocity=velocity)
         return element
 
@@ -96,6 +110,19 @@ def _add_link(
 def _add_box(element: ET.Element, box: Box | Part, origin: Array) -> None:
     add(element, "origin", xyz=box.centre - origin)
     add(add(element, "geometry"), "box", size=2 * box.half_size)
+
+
+def _add_shape(element: ET.Element, shape: Obstacle) -> ET.Element:
+    with warnings.catch_warnings():  # At a right angle of pitch there are many answers, all right.
+        warnings.simplefilter("ignore")
+        rpy = Rotation.from_rotvec(shape.rotation).as_euler("xyz")
+    add(element, "origin", xyz=shape.position, rpy=rpy)
+    if shape.shape == "box":
+        add(add(element, "geometry"), "box", size=shape.size)
+    else:
+        sizes = dict(zip(("radius", "length"), shape.size, strict=False))
+        add(add(element, "geometry"), shape.shape, **sizes)
+    return element
 
 
 def _add_inertial(element: ET.Element, link: Link, origin: Array) -> None:

@@ -1,5 +1,7 @@
 """The `ik` node: Cartesian targets in, joint chunks out. It wakes when a target arrives."""
 
+import sys
+
 from so106_core.interface.tickets import Ticket
 from so106_ik.motion.costs import ORIENTATION_COST, POSITION_COST
 from so106_ik.tracker import IkCore
@@ -9,7 +11,9 @@ from so106_ros.runtime.node import Node
 from so106_ros.runtime.process import declare_figures, run_node
 from so106_ros.runtime.source import SourceLink
 from so106_ros.wire.chunks import decode_pose_chunk
-from so106_ros.wire.geometry import BASE_OR_TOOL, decode_pose, decode_vector
+from so106_ros.wire.geometry import decode_pose, decode_vector
+
+_COSTS = (0.0, sys.float_info.max)  # Only their ratios count.
 
 
 def _declare_parameters(node: Node, core: IkCore) -> None:
@@ -27,6 +31,7 @@ def _declare_parameters(node: Node, core: IkCore) -> None:
         POSITION_COST,
         3,
         "Cost of an error along each of the tool's axes [1/m]. 0 leaves it free",
+        _COSTS,
         lambda cost: set_cost(position=cost),
     )
     node.params.numbers(
@@ -34,6 +39,7 @@ def _declare_parameters(node: Node, core: IkCore) -> None:
         ORIENTATION_COST,
         3,
         "Cost of an error about each of the tool's axes [1/rad]. 0 leaves it free",
+        _COSTS,
         lambda cost: set_cost(orientation=cost),
     )
     node.params.flag(
@@ -57,19 +63,20 @@ def run(node: Node) -> None:
     link = SourceLink(node, core, topics.ROUTE_IK, topics.IK_STATUS)
 
     def on_pose(data: bytes, now_s: float, ticket: Ticket) -> None:
-        stamp_s, _, pose = decode_pose(data, now_s)
-        core.set_pose(pose, now_s, link.view(now_s), stamp_s, ticket)
+        given, view = decode_pose(data, now_s, None), link.view(now_s)
+        core.set_pose(link.frames.target(given), now_s, view, given.stamp_s, ticket)
 
     def on_delta(data: bytes, now_s: float, ticket: Ticket) -> None:
-        stamp_s, frame, step = decode_pose(data, now_s, BASE_OR_TOOL)
+        stamp_s, frame, step = link.frames.directed(decode_pose(data, now_s, None))
         core.set_delta(step, now_s, link.view(now_s), frame, stamp_s, ticket)
 
     def on_twist(data: bytes, now_s: float, ticket: Ticket) -> None:
-        stamp_s, frame, twist = decode_vector(data, now_s)
+        stamp_s, frame, twist = link.frames.directed(decode_vector(data, now_s, None))
         core.set_twist(twist, now_s, link.view(now_s), frame, stamp_s, ticket)
 
     def on_chunk(data: bytes, now_s: float, ticket: Ticket) -> None:
-        stamp_s, times_s, poses = decode_pose_chunk(data, now_s)
+        stamp_s, times_s, poses, frame = decode_pose_chunk(data, now_s)
+        poses = link.frames.pose(frame, stamp_s) @ poses
         core.set_pose_chunk(times_s, poses, now_s, link.view(now_s), stamp_s, ticket)
 
     node.command(core.admission, topics.TARGET_POSE, on_pose, urgent=True)

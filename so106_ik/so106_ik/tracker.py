@@ -10,6 +10,7 @@ from so106_core.arrays import Array
 from so106_core.errors import Refusal
 from so106_core.interface.checks import check_times
 from so106_core.interface.commands import (
+    MAX_TARGET_AGE_S,
     RESIDUAL_GAP_RAD,
     Chunk,
     Owner,
@@ -18,8 +19,8 @@ from so106_core.interface.commands import (
 )
 from so106_core.interface.source import SourceAdmission
 from so106_core.interface.status import Status, StatusValue
-from so106_core.interface.tickets import Ticket
-from so106_core.interface.view import ActionSchema, ControllerView
+from so106_core.interface.tickets import REPLACED, Ticket
+from so106_core.interface.view import PRESSING, SETTLE_S, ActionSchema, ControllerView
 from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figures
 from so106_core.scene import Obstacle
 from so106_ik.folds import Fold
@@ -32,7 +33,7 @@ from so106_ik.motion.pose_follower import PoseFollower
 from so106_ik.motion.timing import STEP_S
 from so106_ik.motion.trajectory import Trajectory
 from so106_ik.motion.warm_up import warm_up
-from so106_ik.poses import checked_pose, checked_vector, numbers, square_up
+from so106_ik.poses import checked_pose, checked_vector, gaps, numbers, square_up
 
 # A reference this far from its chunk has been held back, so start again from it. It also carries
 # any residual, so unless a guard has acted, the wider RESIDUAL_GAP_RAD applies.
@@ -57,7 +58,7 @@ class IkCore:
 
     def __init__(self, figures: Figures, source: Owner = Owner.IK) -> None:
         self.detour = source is not Owner.TELEOP  # Leave a straight line that is cut.
-        self.anticipate = True  # Run ahead of streamed poses: less lag, some overshoot.
+        self.anticipate = True  # Let the arm pass a streamed pose a little, for less lag.
         self._source, self._figures = source, figures
         self._constraints = Constraints(figures)
         self._trajectory = Trajectory(self._constraints)
@@ -72,7 +73,7 @@ class IkCore:
         self.admission = SourceAdmission(source)
         self._forwarded = self.admission.ticket
         self._goal_since_s = 0.0
-        self._restarted_s = -math.inf
+        self._restarted_s = self._began_s = -math.inf  # A stream begins once, with its first pose.
         self._guard = ""  # The controller's collision guard, if it has acted since then.
         self._braking = False
 
@@ -189,6 +190,11 @@ class IkCore:
         self._follower, self._braking = None, self._owns
         self.admission.end("failed", "it was braked")
 
+    def release(self) -> None:
+        """Drop the target and send nothing more, since another command is taking the arm."""
+        self._follower, self._owns, self._braking = None, False, False
+        self.admission.end("replaced", REPLACED)
+
     def update(self, now_s: float, view: ControllerView) -> Chunk | None:
         """Advance, and return a chunk if the controller needs a new one."""
         self.admission.notice(now_s)
@@ -208,6 +214,14 @@ class IkCore:
         if not (self._owns and (self._trajectory.changed or unheard)):
             return None
         self._trajectory.changed, self._forwarded = False, ticket
+        if aim := self._trajectory.aim:  # A lone point at rest must not be passed.
+            (stamp_s, goal), rest = aim, None if self.anticipate else np.zeros((1, len(aim[1])))
+            timed = (
+                max(stamp_s, now_s - 0.8 * MAX_TARGET_AGE_S),
+                self._figures.arm_names,
+                np.zeros(1),
+            )
+            return Chunk(*timed, goal[None], rest, self._source, ticket)
         positions, velocities = self._trajectory.samples(now_s)
         names, times_s = self._figures.arm_names, STEP_S * np.arange(len(positions))
         return Chunk(now_s, names, times_s, positions, velocities, self._source, ticket)
@@ -243,10 +257,10 @@ class IkCore:
 
     def _conclude(self) -> None:
         """Give the command its result, once the arm has got as far as it will."""
-        follower = self._follower
+        follower, pressing = self._follower, self._held.cause == "contact"
         if follower is None:
             self.admission.end("done")
-        elif self._arrived or (self._held.cause and isinstance(follower, PoseFollower)):
+        elif self._arrived or (self._held.cause and isinstance(follower, PoseFollower)) or pressing:
             shortfall = self._held if self._held.cause else follower.shortfall
             cause = shortfall.cause and f"{shortfall.state}: {shortfall.reason}"
             self.admission.end("failed" if cause else "done", cause)
@@ -268,10 +282,12 @@ class IkCore:
         ticket = ticket or self.admission.issue(topic, min(stamp_s, now_s))
         self.admission.admit(ticket, now_s, view)
         self._observe(now_s, view)
-        if not self._owns:
+        if not self._owns or (self._arrived and self._held.cause):
             self._restart(now_s, view)
             self._constraints.folds = self._constraints.folds_at(self._trajectory.state(now_s)[0])
         self.admission.accept(ticket)
+        if self._follower is None or self._arrived or not self._trajectory.aim:
+            self._began_s = now_s
         self._owns, self._braking, self._goal_since_s = True, False, now_s
         return stamp_s
 
@@ -284,8 +300,8 @@ class IkCore:
                 return
         else:
             follower = self._follower = PoseFollower(*self._parts, target, kind)
-        follower.anticipates, follower.detours = self.anticipate, kind == "pose" and self.detour
-        follower.retarget(target, now_s, stamp_s)
+        follower.detours = kind == "pose" and self.detour
+        follower.retarget(target, now_s, min(stamp_s, self.admission.ticket.sent_s, now_s))
         self._arrived, self._outdated, self._held = False, False, Shortfall()
 
     def _observe(self, now_s: float, view: ControllerView) -> None:
@@ -303,14 +319,30 @@ class IkCore:
         if not self._owns:
             return
         if self.admission.lost(now_s, view):
-            self._follower, self._owns, self._braking = None, False, False
+            self.release()
         elif window_s != self._trajectory.window_s:
             self._restart(now_s, view)
-        elif self._arrived or self._follower is None:
-            return  # Nothing to watch.
-        elif view.time_s > self._restarted_s:
+        else:
+            if self._trajectory.aim:
+                self._trajectory.keep_up(now_s, view)
+            if self._follower is not None and not self._arrived:
+                self._watch(self._follower, now_s, view)
+
+    def _watch(self, follower: Follower, now_s: float, view: ControllerView) -> None:
+        """See whether the controller is holding the motion back."""
+        twist = isinstance(follower, TwistFollower)  # It is sent again and again, as one motion.
+        if view.blocks(-math.inf if twist else self._began_s):
+            reached = self._constraints.pose(view.position[: self._figures.dof])
+            self._held = Shortfall("contact", PRESSING, *gaps(reached, follower.target))
+            if not twist:
+                return  # The controller slides along the surface for as long as the chunk lasts.
+        elif self._held.cause == "contact" and view.state != "blocked":
+            self._held = Shortfall()
+        if view.time_s > self._restarted_s:
             if view.held_back:
                 self._guard = view.guard
+            if self._trajectory.aim:
+                return
             stray = self._trajectory.position(view.time_s) - view.position[: self._figures.dof]
             if np.abs(stray).max() > (_STRAY_RAD if self._guard else RESIDUAL_GAP_RAD):
                 self._restart(now_s, view)
@@ -319,8 +351,8 @@ class IkCore:
         self._trajectory.restart(now_s, view)
         at_rest = np.abs(view.velocity[: self._figures.dof]).max() < 1e-3
         if self._guard and self._follower is not None and at_rest:
-            gaps = self._follower.final_gaps()
-            self._held = Shortfall("guard", f"the controller's guard acts: {self._guard}", *gaps)
+            left = self._follower.final_gaps()
+            self._held = Shortfall("guard", f"the controller's guard acts: {self._guard}", *left)
         self._restarted_s, self._guard = now_s, ""
         self._replan()
 
@@ -337,9 +369,9 @@ class IkCore:
                 follower.plan(now_s)
             except SolverFailure:
                 self._trajectory.brake(now_s)
-                gaps = follower.final_gaps()
+                left = follower.final_gaps()
                 follower.shortfall = Shortfall(
-                    "solver", "the solver failed, so the arm holds", *gaps
+                    "solver", "the solver failed, so the arm holds", *left
                 )
                 follower.due_s = math.inf
         if isinstance(follower, ChunkFollower) and follower.finished:
@@ -354,13 +386,18 @@ class IkCore:
             self._await_reference(follower, now_s, view)
 
     def _await_reference(self, follower: Follower, now_s: float, view: ControllerView) -> None:
-        """The chunk has ended: see the reference arrive, or try again if it was held back."""
-        overdue = now_s > self._trajectory.end_s + _RETRY_S
-        there = (
-            np.abs(view.position[: self._figures.dof] - self._trajectory.end).max() < _ARRIVED_RAD
-        )
-        if there or (overdue and not self._guard and view.owner is self._source):
-            self._arrived, self._held, self._guard = True, Shortfall(), ""
+        """The chunk has ended: see the arm arrive, or try again if it was held back."""
+        dof, late_s = self._figures.dof, now_s - self._trajectory.end_s
+        there = np.abs(view.position[:dof] - self._trajectory.end).max() < _ARRIVED_RAD
+        resting = not view.velocity[:dof].any()
+        overdue = late_s > _RETRY_S and (resting or not self._trajectory.aim or view.offset)
+        if self._held.cause == "contact":
+            self._arrived = resting
+        elif there or (overdue and view.offset and not self._guard and view.owner is self._source):
+            if not view.shortfall:
+                self._arrived, self._held, self._guard = True, Shortfall(), ""
+            elif late_s > SETTLE_S:
+                self._arrived, self._held = True, Shortfall("tracking", view.shortfall)
         elif overdue:
             self._restart(now_s, view)
             self._work(follower, now_s, view)

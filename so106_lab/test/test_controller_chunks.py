@@ -6,8 +6,9 @@ import pytest
 from lockstep_trace import Trace
 from so106_core.errors import Refusal
 from so106_core.interface.commands import Chunk
+from so106_core.robot import ARM_RATES
 
-LIMITS = np.array([2.0, 10.0, 100.0]) * 1.0001
+LIMITS = np.array(ARM_RATES) * 1.0001
 PAN = np.eye(6)[0]
 
 

@@ -8,6 +8,7 @@ import pytest
 from lockstep_trace import Trace
 from so106_control.impedance import MAX_FORCE_N
 from so106_core.errors import Refusal
+from so106_core.robot import ARM_RATES
 from so106_core.scene import Obstacle, Scene
 from so106_ik import Kinematics
 from so106_lab.stack import Loop, Stack
@@ -101,7 +102,7 @@ def test_turning_stiff_in_contact_relieves_the_force_with_no_step(actuator, how)
     assert trace.contact[:, 2].max() < before + 1.0
     assert trace.contact[-1, 2] < 4.0
     assert np.abs(trace.torque[10] - trace.torque[9]).max() < 0.01
-    assert (trace.limit_use() <= [2.0, 10.001, 100.01]).all()
+    assert (trace.limit_use() <= np.array(ARM_RATES) * 1.0001).all()
     assert KINEMATICS.fk(trace.reference[-1])[2, 3] > -0.002
 
 
@@ -134,7 +135,7 @@ def test_an_effort_drives_its_joint_alone_and_times_out_into_a_hold(actuator):
     assert np.ptp(trace.true_position[-1000:], axis=0).max() < 0.01
     assert np.abs(trace.true_position[:, 1:3]).max() < 0.006  # No dip at either handover.
     assert stack.controller.report.state == "holding"
-    assert (trace.limit_use() <= [2.0, 10.001, 100.01]).all()
+    assert (trace.limit_use() <= np.array(ARM_RATES) * 1.0001).all()
 
 
 RUNAWAYS = {
@@ -170,7 +171,7 @@ def test_a_runaway_brakes_into_a_position_hold(case, actuator, stiffness):
     assert np.ptp(trace.true_position[-500:], axis=0).max() < 0.01
     assert (np.abs(trace.true_position[:, :3]) < np.array([2.155, 1.78, 1.78]) + 0.04).all()
     assert np.abs(trace.contact[:, :3]).max() == np.abs(force or 0.0).max()  # The push alone.
-    assert (trace.limit_use() <= [2.0, 10.001, 100.01]).all()
+    assert (trace.limit_use() <= np.array(ARM_RATES) * 1.0001).all()
 
 
 @both_actuators

@@ -11,6 +11,7 @@ from so106_core.clearance import Clearance
 from so106_core.errors import Refusal
 from so106_core.interface.commands import Chunk, JointTarget, Owner
 from so106_core.interface.tickets import Ticket
+from so106_core.robot import ARM_RATES
 from so106_core.scene import Obstacle, Scene
 from so106_description.figures import load_figures
 from so106_lab.stack import Loop, Stack
@@ -18,7 +19,7 @@ from so106_sim.backend import SimBackend
 
 FIGURES = load_figures()
 NAMES, LOWER, UPPER = FIGURES.arm_names, FIGURES.lower[:6], FIGURES.upper[:6]
-LIMITS = np.array([2.0, 10.0, 100.0]) * 1.0001
+LIMITS = np.array(ARM_RATES) * 1.0001
 PAN, NONE = np.eye(6)[0], np.empty(0)
 WALL = Obstacle("wall", "box", (0.3, 0.004, 0.5), (0.35, 0.2, 0.25))
 

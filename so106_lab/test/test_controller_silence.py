@@ -5,11 +5,12 @@ import pytest
 
 from lockstep_trace import Trace
 from so106_core.errors import Refusal
+from so106_core.robot import ARM_RATES
 from so106_description.figures import load_figures
 from so106_lab.stack import Loop
 from so106_sim.backend import SimBackend
 
-LIMITS = np.array([2.0, 10.0, 100.0]) * 1.0001
+LIMITS = np.array(ARM_RATES) * 1.0001
 PAN = np.eye(6)[0]
 
 

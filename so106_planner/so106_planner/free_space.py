@@ -60,7 +60,7 @@ def make_space(
         opening,
         _FUNNEL_M_PER_RAD,
         np.where(is_world, 0.0, _FLAT_RAD),
-        np.where(is_world & (not tight), WORLD_MARGIN_M, PLANNER_MARGIN_M),
+        np.where(is_world & (not tight), WORLD_MARGIN_M, PLANNER_MARGIN_M) + clearance.raised_m(),
         np.where(is_world, PREFERRED_WORLD_M, PREFERRED_SELF_M),
         np.empty((FIRST_GOAL + len(goals), len(start) + clearance.pair_count)),
         np.empty(clearance.pair_count),

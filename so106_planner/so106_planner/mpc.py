@@ -77,7 +77,7 @@ class SamplingMpc:
         """Keep this many of the last plan's waypoints, then walk through the vertices."""
         waypoints = floats(self._last)
         origin = waypoints[keep - 1] if keep else self._history[-1]
-        follow(vertices, origin, self._limits, pace, waypoints[keep:])
+        follow(self._actual, vertices, origin, self._limits, pace, waypoints[keep:])
         return waypoints
 
     def _ahead_of(self, q: Array, edges: int) -> Array:

@@ -5,7 +5,7 @@ from functools import partial
 from so106_core.interface.backend import BackendInfo
 from so106_core.interface.tickets import Ticket
 from so106_ik import Kinematics
-from so106_planner.planner import Planner
+from so106_planner.planner import MAX_HORIZON_S, MIN_HORIZON_S, Planner
 from so106_planner.replanner import PlannerSettings
 from so106_ros import topics
 from so106_ros.runtime.loops import run_on_arrival
@@ -22,9 +22,10 @@ _PATH_PERIOD_S = 0.1
 class _Wiring:
     def __init__(self, node: Node) -> None:
         figures, params = declare_figures(node), node.params
-        planner = Planner(figures, params.integer("seed", 0, "Seeds the random samples"))
-        meaning = "How far ahead each replan looks [s]"
-        params.number("horizon_s", PlannerSettings.horizon_s, meaning, planner.set_horizon)
+        seed = params.integer("seed", 0, "Seeds the random samples", (0, 2**63 - 1))
+        planner = Planner(figures, seed)
+        meaning, span = "How far ahead each replan looks [s]", (MIN_HORIZON_S, MAX_HORIZON_S)
+        params.number("horizon_s", PlannerSettings.horizon_s, meaning, span, planner.set_horizon)
         params.flag(
             "guide", PlannerSettings.guide, "Search globally, to leave traps", planner.set_guide
         )
@@ -67,8 +68,9 @@ class _Wiring:
         self._planner.set_joint_goal(target, now_s, self._link.view(now_s), ticket)
 
     def _on_pose_goal(self, data: bytes, now_s: float, ticket: Ticket) -> None:
-        stamp_s, _, pose = decode_pose(data, now_s)
-        self._planner.set_pose_goal(pose, now_s, self._link.view(now_s), stamp_s, ticket)
+        given, view = decode_pose(data, now_s, None), self._link.view(now_s)
+        pose = self._link.frames.target(given)
+        self._planner.set_pose_goal(pose, now_s, view, given.stamp_s, ticket)
 
     def _go_to(self, name: str, now_s: float, ticket: Ticket) -> str:
         self._planner.go_to(name, now_s, self._link.view(now_s), ticket)

@@ -18,7 +18,7 @@ from so106_core.interface.commands import (
 from so106_core.interface.source import SourceAdmission
 from so106_core.interface.status import Status
 from so106_core.interface.tickets import Ticket
-from so106_core.interface.view import ControllerView
+from so106_core.interface.view import PRESSING, SETTLE_S, ControllerView
 from so106_core.robot import Figures
 from so106_core.scene import Obstacle
 from so106_ik import Kinematics
@@ -61,7 +61,7 @@ class Planner:
         self._goal = GoalSet("", np.empty((0, figures.dof)))  # The newest, which may be over.
         self._state, self._reason, self._goals = "idle", "", 0
         self.admission = SourceAdmission(Owner.PLANNER)
-        self._arrived_s = 0.0
+        self._arrived_s = self._began_s = 0.0
         self._due_s = self._moved_s = self._parked_hot_s = -math.inf
         self._gripping_until_s: float | None = None
 
@@ -153,6 +153,9 @@ class Planner:
             if now_s >= self._gripping_until_s:
                 self._end("reached")
             return None
+        if view.blocks(self._began_s):
+            self._end("blocked", f"{PRESSING} that is not in the scene")
+            return self._chunk(now_s, STEP_S, np.empty((0, 0)), np.empty((0, 0)))
         self._due_s = now_s + STEP_S / 2
         return self._replan(self._replanner, now_s, view)
 
@@ -207,7 +210,7 @@ class Planner:
             random = np.random.default_rng([self._seed, self._goals])
             self._replanner = Replanner(goal, self._settings, random, now_s)
             self._replanner.last_route = last.route if last else None
-            self._gripping_until_s = None
+            self._gripping_until_s, self._began_s = None, now_s
         self._state, self._reason, self._goal = "moving", "", goal
         self._goals += 1
         self._arrived_s, self._due_s = now_s, -math.inf
@@ -242,6 +245,9 @@ class Planner:
         if replanner.reason:
             if plan.at_rest:
                 self._end("blocked", replanner.reason)
+        elif replanner.arrived(plan) and view.shortfall:
+            if now_s - max(self._moved_s, self._began_s) > SETTLE_S:
+                self._end("blocked", view.shortfall)
         elif replanner.arrived(plan) and (there or now_s - self._moved_s > _SETTLE_S):
             if replanner.goal.opening is not None:
                 return self._grip(positions[-1], opening, replanner.goal.opening, now_s, view)

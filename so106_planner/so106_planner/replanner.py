@@ -25,6 +25,7 @@ from so106_planner.world import World
 
 # Budgets for one replan, in `measure_pairs`' units of work, so that a seed repeats on any machine.
 _SEARCH_WORK = 500_000
+_RESTING_SEARCHES = 6  # An arm at rest is not waiting for a chunk, so its search may take so many.
 _OPTIMISING_WORK = 100_000
 _FIRST_OPTIMISING_WORK = 30_000  # Just enough to set off in a good direction.
 _SAMPLING_WORK = 100_000
@@ -75,7 +76,10 @@ class Replanner:
     def replan(self, plan: Plan, world: World, opening: float, limits: Array, now_s: float) -> bool:
         """Choose the plan's waypoints. Returns False if even braking is no longer clear."""
         here = plan.position(plan.time_s)
-        self._until = self.work[0] + _SEARCH_WORK
+        searching = self.route is None and self._settings.guide and now_s == self._guide_s
+        self._until = self.work[0] + _SEARCH_WORK * (
+            _RESTING_SEARCHES if searching and plan.at_rest else 1
+        )
         if self._clearance is not world.expected or abs(opening - self._actual.opening) > SLACK_M:
             self._make_spaces(world, opening, here)
             self._scene_s = now_s

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from so106_core.approach import least_time
 from so106_core.arrays import Array
 from so106_core.compiled import LEAF, kernel
 from so106_planner.free_space import (
@@ -20,12 +21,22 @@ from so106_planner.free_space import (
     curve_is_clear,
     distance,
 )
-from so106_planner.spline import ACCELERATION, JERK, LOWER, SPEED, STEP_S, UPPER, control_points
+from so106_planner.spline import (
+    ACCELERATION,
+    JERK,
+    LIMIT_SHARE,
+    LOWER,
+    SPEED,
+    STEP_S,
+    UPPER,
+    control_points,
+)
 
 REMAINING = -1
 FORBIDDEN = 100.0  # A rollout that costs this much breaks a limit or a margin.
 
-_LIMIT_SHARE = 0.85
+_WALK_SHARE, _PROOF_SHARE = 0.65, 0.85  # Of the speed at which the controller lets the arm close.
+_CREEP_RAD = 0.002  # In one step: so slow that it may near anything.
 _STRIDE = 3  # Steps between the poses that a rollout is priced at.
 _WINDOW = 8  # Edges of the route that one stride can pass.
 _OFF_ROUTE_WEIGHT = 1.5
@@ -77,17 +88,38 @@ def project(route: Array, q: Array, first: int, count: int) -> tuple[int, float,
     return edge, behind, remaining + _OFF_ROUTE_WEIGHT * math.sqrt(least)
 
 
-@kernel(fastmath=True, **LEAF)
-def follow(route: Array, origin: Array, limits: Array, pace: float, waypoints: Array) -> None:
-    """Fill `waypoints` with a walk from `origin` through `route`, at a share of top speed."""
-    vertex = 0
+@kernel(fastmath=True)
+def _haste(space: FreeSpace, start: Array, end: Array, share: float) -> float:
+    """How many times too fast a step closes on the world; 1 if it does not."""
+    if distance(start, end, space.dof) < _CREEP_RAD:
+        return 1.0
+    time_s, _, work = least_time(space.packed, start, end, space.opening, False, share * STEP_S)
+    space.work[0] += work
+    return time_s / (share * STEP_S)
+
+
+@kernel(fastmath=True)
+def follow(
+    space: FreeSpace, route: Array, origin: Array, limits: Array, pace: float, waypoints: Array
+) -> None:
+    """Fill `waypoints` with a walk from `origin` through `route`, at a share of top speed.
+
+    It slows down where it nears the table or an obstacle.
+    """
+    passed = 0
     for i in range(len(waypoints)):
-        left = _step_toward(
-            waypoints[i - 1] if i else origin, route[vertex], limits, pace, waypoints[i]
-        )
-        while left > 0.0 and vertex < len(route) - 1:
-            vertex += 1
-            left = _step_toward(waypoints[i], route[vertex], limits, left, waypoints[i])
+        start, share = waypoints[i - 1] if i else origin, pace
+        for last_try in (False, True):
+            vertex = passed
+            left = _step_toward(start, route[vertex], limits, share, waypoints[i])
+            while left > 0.0 and vertex < len(route) - 1:
+                vertex += 1
+                left = _step_toward(waypoints[i], route[vertex], limits, left, waypoints[i])
+            haste = 1.0 if last_try else _haste(space, start, waypoints[i], _WALK_SHARE)
+            if haste <= 1.0:
+                break
+            share = (share - left) / haste
+        passed = vertex
 
 
 @kernel(fastmath=True)
@@ -139,7 +171,7 @@ def _motion_cost(controls: Array, limits: Array) -> float:
             roughness += (a - 2 * b + c) ** 2 / STEP_S**3
         excess = max(excess, acceleration / limits[ACCELERATION, joint], jerk / limits[JERK, joint])
     cost = _LENGTH_WEIGHT * length + _SMOOTHNESS_WEIGHT * math.sqrt(roughness)
-    return cost + (FORBIDDEN * excess / _LIMIT_SHARE if excess > _LIMIT_SHARE else 0.0)
+    return cost + (FORBIDDEN * excess / LIMIT_SHARE if excess > LIMIT_SHARE else 0.0)
 
 
 @kernel(fastmath=True)
@@ -180,10 +212,13 @@ def plan_is_clear(
 ) -> bool:
     """Prove the whole curve clear.
 
-    A `strict` check keeps the full margin, and leaves the controller's guard room to brake.
+    A `strict` check keeps the full margin, nears things slowly, and leaves the guard room to brake.
     """
     controls = control_points(history, waypoints)
     stop = np.empty(space.dof)
+    for i in range(3, len(controls) - 1 if strict else 0, 2):
+        if _haste(space, controls[i], controls[i + 1], _PROOF_SHARE) > 1.0 + 0.1 * max(9 - i, 0):
+            return False
     for i in range(len(controls) - 3):
         span = distance(controls[i], controls[i + 3], space.dof)
         if i and span + distance(controls[i + 1], controls[i + 2], space.dof) < 1e-12:

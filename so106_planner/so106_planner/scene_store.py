@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 from so106_core.scene import Obstacle
-from so106_description.scene_file import check_obstacle, check_obstacle_count
+from so106_description.scene_file import check_held_count, check_obstacle, check_obstacle_count
 
 K = TypeVar("K", bound=Hashable)
 
@@ -31,5 +31,6 @@ class SceneStore(Generic[K]):
                 check_obstacle(obstacle)
                 edited[key] = obstacle
         check_obstacle_count(len(edited))
+        check_held_count(edited.values())
         changed, self.obstacles = edited != self.obstacles, edited
         return changed

@@ -1,8 +1,8 @@
 """The plan as a curve: smooth, inside the limits and ending at rest, all by construction.
 
 A plan is a list of waypoints, one for each step of STEP_S, no two further apart than the speed
-limit allows. Two moving averages turn them into the control points of a cubic B-spline. The first
-bounds the acceleration and the second the jerk. The curve stays in the convex hull of its
+limit allows. A moving average turns them into the control points of a cubic B-spline, which
+bounds the acceleration and the jerk. The curve stays in the convex hull of its
 waypoints, so it cannot overshoot a goal or a joint limit, and it comes to rest on the last one.
 """
 
@@ -18,16 +18,13 @@ from so106_core.interface.view import ActionSchema
 LOWER, UPPER, SPEED, ACCELERATION, JERK = range(5)  # The rows of `limits`.
 
 STEP_S = 0.04
-_ACCELERATION_STEPS, _JERK_STEPS = 6, 3
-_WEIGHTS = np.convolve(np.ones(_ACCELERATION_STEPS), np.ones(_JERK_STEPS)) / (
-    _ACCELERATION_STEPS * _JERK_STEPS
-)
-_TAPS = len(_WEIGHTS)
+_TAPS = 6  # Of the moving average.
 HISTORY = _TAPS + 2  # The waypoints that fix the present position, velocity and acceleration.
 _LOOK_BACK = 16  # Steps for which the curve's past is kept, to compare with a late reference.
 _PAST = _LOOK_BACK + HISTORY
 _PAST_LIMIT_RAD = 0.9 * ARM_SLACK_RAD  # The controller refuses a chunk much further past a limit.
-_SPEED_SHARE = 0.7  # Any faster, and the shoulder's servo runs out of torque when it lifts the arm.
+_SPEED_SHARE = 0.97  # The controller follows a chunk exactly only inside its limits.
+LIMIT_SHARE = 0.92  # Likewise, of the acceleration and the jerk.
 
 
 def plan_limits(schema: ActionSchema, start: Array) -> Array:
@@ -39,8 +36,8 @@ def plan_limits(schema: ActionSchema, start: Array) -> Array:
     lower, upper, speed, acceleration, jerk = floats([schema.lower, schema.upper, *rates])[
         :, : len(start)
     ]
-    ramp_s, blend_s = _ACCELERATION_STEPS * STEP_S, _JERK_STEPS * STEP_S
-    speed = _SPEED_SHARE * np.min([speed, acceleration * ramp_s, jerk * ramp_s * blend_s], axis=0)
+    ramped = 0.98 * LIMIT_SHARE * _TAPS * STEP_S * np.minimum(acceleration, jerk * STEP_S)
+    speed = np.minimum(_SPEED_SHARE * speed, ramped)
     start = start.clip(lower - _PAST_LIMIT_RAD, upper + _PAST_LIMIT_RAD)
     return floats([np.minimum(lower, start), np.maximum(upper, start), speed, acceleration, jerk])
 
@@ -58,7 +55,7 @@ def control_points(history: Array, waypoints: Array) -> Array:
     for tap in range(_TAPS):
         shifted = points[tap * dof :]
         for i in range(len(controls)):
-            controls[i] += _WEIGHTS[tap] * shifted[i]
+            controls[i] += shifted[i] / _TAPS
     return controls.reshape(count, dof)
 
 

@@ -71,6 +71,8 @@ class World:
         known, self._obstacles, self._tracks, self._moving = self._tracks, tuple(obstacles), {}, {}
         for obstacle in obstacles:
             track = known.get(obstacle.name) or _Track(obstacle.position, now_s, None)
+            if obstacle.held:  # Its position is in `tcp`, so a change there is no travel.
+                continue
             if track.position != obstacle.position and now_s > track.time_s + 0.005:
                 track = _moved(track, obstacle.position, now_s)
             self._tracks[obstacle.name] = track

@@ -6,6 +6,8 @@ kept constant otherwise: the same instant then always converts to the same stamp
 
 import time
 
+NO_SIM_TIME = "use_sim_time is ignored: so106 runs on the system clock, so stamp commands by that"
+
 _STEP_NS = 2_000_000
 _NS = 1_000_000_000
 

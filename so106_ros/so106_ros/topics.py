@@ -10,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 # any: published reliable and subscribed best effort, so that every pairing connects.
 Delivery = Literal["any", "reliable", "latched", "best effort"]
-Role = Literal["in", "out", "internal"]
+Role = Literal["in", "out", "teleop", "internal"]
 
 _CHUNK_BYTES = 4 << 20  # 10,000 points with every field filled take 2.6 MB.
 
@@ -117,7 +117,8 @@ GOAL_POSE = Topic("planner/goal_pose", _POSE, "in", "reliable", 2,
 GOAL_JOINT = Topic("planner/goal_joint", _JOINTS, "in", "reliable", 2,
     "Go to these joint positions around obstacles")
 OBSTACLES = Topic("obstacles", _MARKERS, "in", "reliable", 100,
-    "CUBE, SPHERE or CYLINDER, keyed by (`ns`, `id`); ADD, DELETE or DELETEALL", _CHUNK_BYTES)
+    "CUBE, SPHERE or CYLINDER, keyed by (`ns`, `id`); ADD, DELETE or DELETEALL. "
+    "One in frame `tcp` is held, and its `text` is its mass", _CHUNK_BYTES)
 
 JOINT_STATES = Topic("joint_states", _JOINTS, "out", "reliable", 10, "Measured joints, 100 Hz")
 CURRENT_POSE = Topic("current_pose", _POSE, "out", "reliable", 10, "Measured tool pose, 100 Hz")
@@ -126,7 +127,7 @@ REFERENCE = Topic("reference", _JOINTS, "out", "reliable", 10,
 EXTERNAL_WRENCH = Topic("external_wrench", _WRENCH, "out", "reliable", 10,
     "Estimated contact at the tool")
 CONTROLLER_STATUS = Topic("controller/status", _STATUS, "out", "latched", 1,
-    "`holding`, `moving`, `starved`, `stopped` or `fault`")
+    "`holding`, `moving`, `starved`, `blocked`, `stopped` or `fault`")
 IK_STATUS = Topic("ik/status", _STATUS, "out", "latched", 1,
     "`idle`, `tracking`, `reached`, `unreachable` or `blocked`")
 PLANNER_STATUS = Topic("planner/status", _STATUS, "out", "latched", 1,
@@ -135,7 +136,8 @@ SCENE_STATUS = Topic("scene/status", _STATUS, "out", "latched", 1,
     "Why a message on `obstacles` was refused")
 PLANNER_PATH = Topic("planner/path", "nav_msgs/Path", "out", "latched", 1,
     "The tool's path in the present plan", _CHUNK_BYTES)
-SCENE = Topic("scene", _MARKERS, "out", "latched", 1, "All obstacles", _CHUNK_BYTES)
+SCENE = Topic("scene", _MARKERS, "out", "latched", 1,
+    "All obstacles and held objects, and an arrow for each of the scene's frames", _CHUNK_BYTES)
 ACTION_SCHEMA = Topic("action_schema", _STRING, "out", "latched", 1,
     "JSON: joints, frames, units, rates, limits, mode and gains")
 DIAGNOSTICS = Topic("/diagnostics", "diagnostic_msgs/DiagnosticArray", "out", "reliable", 20,
@@ -144,6 +146,9 @@ TRUE_JOINT_STATES = Topic("sim/true_joint_states", _JOINTS, "out", "reliable", 1
     "Ground truth, sim only")
 CONTACT_WRENCH = Topic("sim/contact_wrench", _WRENCH, "out", "reliable", 10,
     "Ground truth, sim only")
+SIM_OBJECTS = Topic("sim/objects", _MARKERS, "out", "latched", 1,
+    "The sim's loose objects, as they move. `text` is `grasped` for one between the jaws",
+    _CHUNK_BYTES)
 SERVO_INFO = Topic("servo/info", _STRING, "out", "latched", 1,
     "JSON: the back end's stiffness, damping, limits, torque state, fault and epoch")
 SERVO_COMMAND = Topic("servo/command", _JOINTS, "out", "best effort", 1,
@@ -151,6 +156,11 @@ SERVO_COMMAND = Topic("servo/command", _JOINTS, "out", "best effort", 1,
 SERVO_STATE = Topic("servo/state", _JOINTS, "out", "best effort", 1,
     "The fast loop, stamped when measured. `frame_id` is the epoch, "
     "followed by ` holding` while no command acts")
+
+TELEOP_POSE = Topic("teleop/asked_pose", _POSE, "teleop", "reliable", 50,
+    "Each pose that the operator asks for, by a drag or by Plan to here")
+TELEOP_JOINTS = Topic("teleop/asked_joint", _JOINTS, "teleop", "reliable", 50,
+    "Likewise for the sliders and Home. One with no joints takes the last request back")
 
 ROUTE_IK = Topic("route/ik", _CHUNK, "internal", "reliable", 1,
     "IK's chunks. `frame_id` is the ticket of the user's command", _CHUNK_BYTES)

@@ -14,6 +14,7 @@ from so106_ros.runtime.process import declare_figures, run_node
 from so106_ros.runtime.watch import watch_scene
 from so106_ros.wire.geometry import encode_vector
 from so106_ros.wire.joints import encode_full
+from so106_ros.wire.markers import encode_objects
 from so106_ros.wire.status import ERROR, OK, WARN, Report
 from so106_sim.backend import SimBackend
 from so106_sim.pacing import Pacer
@@ -22,6 +23,7 @@ from so106_sim.viewer import Viewer
 
 _TRUTH_PERIOD_S = 0.01
 _FRAME_PERIOD_S = 1 / 40
+_OBJECTS_PERIOD_S = 0.05
 
 
 class _GroundTruth:
@@ -32,6 +34,16 @@ class _GroundTruth:
         self._joints = node.publisher(topics.TRUE_JOINT_STATES)
         self._wrench = node.publisher(topics.CONTACT_WRENCH)
         self._slot = 0
+        self._objects, self._shown = node.publisher(topics.SIM_OBJECTS), b""
+        node.every(_OBJECTS_PERIOD_S, self._publish_objects)
+
+    def _publish_objects(self, _: float) -> None:
+        plant = self._backend.plant
+        objects = plant.loose_objects()
+        data = encode_objects(objects, plant.grasped() if objects else set())
+        if data != self._shown:
+            self._shown = data
+            self._objects(data)
 
     def publish_if_due(self, time_s: float) -> None:
         slot, plant = int(time_s / _TRUTH_PERIOD_S), self._backend.plant

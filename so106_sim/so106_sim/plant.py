@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
 from so106_core.robot import TOOL_FRAME, TWIST_SIZE, Figures
-from so106_core.scene import Obstacle, Scene
+from so106_core.scene import Obstacle, Scene, placed
 from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, obstacle_geom
 from so106_sim.contacts import Contact, find_contacts
 from so106_sim.gears import Gears
@@ -33,10 +33,10 @@ class Plant:
     ) -> None:
         if not 1e-4 <= dt_s <= 0.005:
             raise Refusal(f"the physics step is {dt_s} s: give 0.0001 to 0.005 s")
-        self.figures = settings.apply(figures)  # The arm as it really is.
+        self.figures = settings.apply(figures).holding(scene.obstacles)  # The arm as it really is.
         self.settings, self.dt_s = settings, dt_s
         self._start = floats(scene.start) if any(scene.start) else np.zeros(figures.dof)
-        self._loose = tuple(obstacle for obstacle in scene.obstacles if obstacle.mass is not None)
+        self._loose = tuple(obstacle for obstacle in scene.obstacles if obstacle.loose)
         self._dof, self._count = figures.dof, len(figures.names)
         self._hand_goal: Array | None = None
         self._compile(len(scene.fixed))
@@ -89,8 +89,11 @@ class Plant:
             self.model.joint(finger).range[0] = opening / 2
 
     def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
-        """Replace the fixed obstacles. The arm and the loose objects are not disturbed."""
-        self.obstacles = tuple(obstacle for obstacle in obstacles if obstacle.mass is None)
+        """Replace the fixed obstacles. The arm and the loose objects are not disturbed.
+
+        Held objects are passed over: only those of the first scene are really on the tool.
+        """
+        self.obstacles = tuple(one for one in obstacles if not (one.loose or one.held))
         if len(self.obstacles) > len(self._slots):
             self._grow(max(len(self.obstacles), 2 * len(self._slots)))
         for i, (geom, old) in enumerate(self._slots.items()):
@@ -132,6 +135,16 @@ class Plant:
         mujoco.mj_kinematics(self.model, self.data)
         bodies = {o.name: self.data.body(obstacle_geom(i)) for i, o in enumerate(self._loose)}
         return {name: _pose(body.xpos, body.xmat) for name, body in bodies.items()}
+
+    def loose_objects(self) -> list[Obstacle]:
+        """Each loose object, where it now is."""
+        return list(map(placed, self._loose, self.loose_poses().values()))
+
+    def grasped(self) -> set[str]:
+        """The names of all that both fingers touch."""
+        contacts = self.contacts()
+        left, right = ({c.other for c in contacts if c.link == finger} for finger in FINGERS)
+        return left & right
 
     def contacts(self) -> list[Contact]:
         """Everything that the arm touched in the last step, itself included."""

@@ -8,7 +8,6 @@ from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
 from so106_core.robot import Figures, Servo
 from so106_core.values import numbers_or_nan
-from so106_description.identified import with_point_mass
 
 PerJoint = float | tuple[float, ...]  # One value for all, or one for each joint.
 
@@ -115,7 +114,7 @@ class PlantSettings:
             replace(joint.link, mass=joint.link.mass * factor, inertia=joint.link.inertia * factor)
             for joint, factor in zip(figures.joints, self._spread("mass", dof), strict=False)
         ]
-        links[-1] = with_point_mass(links[-1], self.payload_kg, figures.tcp[:3, 3])
+        links[-1] = links[-1].with_point_mass(self.payload_kg, figures.tcp[:3, 3])
         joints = tuple(
             replace(joint, servo=changed(joint.servo, i), link=links[i])
             for i, joint in enumerate(figures.joints)

@@ -33,8 +33,10 @@ class Viewer:
             # Its own session, so that Ctrl+C reaches only the sim. It ends when the link closes.
             command = [sys.executable, "-m", __name__]
             self._process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
-        loose = Scene(tuple(o for o in scene.obstacles if o.mass is not None))
-        self._link.send(pickle.dumps(build_mjcf(figures, loose, opening=None)))
+        loose = Scene(tuple(o for o in scene.obstacles if o.loose))
+        self._link.send(
+            pickle.dumps(build_mjcf(figures.holding(scene.obstacles), loose, opening=None))
+        )
         self._link.setblocking(False)
         self._shown: Sequence[Obstacle] = ()
 

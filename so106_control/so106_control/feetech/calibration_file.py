@@ -16,7 +16,7 @@ from typing import Any
 from so106_control.feetech import registers as reg
 from so106_control.feetech.calibration import Calibration, JointCalibration, guess_zero, has_stops
 from so106_core.documents import naming, read_document, user_path, write_atomically
-from so106_core.errors import Refusal, So106Error
+from so106_core.errors import Refusal, So106Error, argument
 from so106_core.robot import GRIPPER, Figures
 from so106_core.values import check_version, read_count, read_number
 
@@ -59,7 +59,7 @@ def _entries(path: str | Path | None, figures: Figures) -> Iterator[tuple[dict[s
     if not os.path.exists(path):
         raise So106Error(
             f"there is no calibration at {path}: run `so106 calibrate`, "
-            "or pass a LeRobot file with --calibration"
+            f"or pass a LeRobot file with {argument('calibration')}"
         )
     try:
         document = read_document(path, _MAX_BYTES)
@@ -113,7 +113,8 @@ def _unwrap(document: Any, figures: Figures) -> tuple[dict[str, Any], bool]:
             raise Refusal(f"{str(name)[:40]!r} is none of the joints ({', '.join(known)})")
     if missing := [name for name in figures.names if name not in document]:
         if missing == [GRIPPER]:
-            raise So106Error("it has no gripper: pass --tool none, or run `so106 calibrate`")
+            cure = f"pass {argument('tool', 'none')}, or run `so106 calibrate`"
+            raise So106Error(f"it has no gripper: {cure}")
         hint = ", so it may be an SO-100's or SO-101's" if missing == ["wrist_yaw"] else ""
         raise Refusal(f"it has no {', '.join(missing)}{hint}")
     return {name: document[name] for name in figures.names}, ours

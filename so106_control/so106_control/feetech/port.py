@@ -18,6 +18,7 @@ from serial.tools import list_ports
 from so106_control.feetech.bus import PortError
 from so106_control.feetech.registers import BAUD_RATES
 from so106_core.documents import user_path
+from so106_core.errors import argument
 
 _WRITE_TIMEOUT_S = 0.1
 
@@ -117,11 +118,12 @@ def choose_port(name: str | None) -> str:
         return str(user_path(name))
     ports = usb_ports()
     if not ports:
-        raise PortError("there is no USB serial port: plug in the servo adapter, or pass --port")
+        cure = f"plug in the servo adapter, or pass {argument('port')}"
+        raise PortError(f"there is no USB serial port: {cure}")
     if len(ports) > 1:
         raise PortError(
             f"there are several serial ports ({', '.join(ports)}): "
-            "pass --port; `so106 check` shows which has the arm"
+            f"pass {argument('port')}; `so106 check` shows which has the arm"
         )
     return ports[0]
 

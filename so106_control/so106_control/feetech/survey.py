@@ -10,7 +10,7 @@ from so106_control.feetech.bus import PATIENT_WAITS_S, Bus, PortError
 from so106_control.feetech.calibration import Calibration, JointCalibration
 from so106_control.feetech.dump import Dump, known_models, label, model_title, read_dump
 from so106_control.feetech.supply import Supply, over_voltage, supply_for
-from so106_core.errors import So106Error
+from so106_core.errors import So106Error, argument
 from so106_core.robot import GRIPPER, TICK_RAD, Figures
 from so106_description.figures import load_figures
 
@@ -83,7 +83,8 @@ def examine(
         spare = load_figures().servos[-1].id
         if spare not in ids.values() and bus.read(spare, 0, 1, PATIENT_WAITS_S[0]):
             cause = f"a servo answers at id {spare}, but the model carries no gripper"
-            findings.append(Finding(cause, "if one is fitted, pass --tool gripper", fatal=False))
+            cure = f"if one is fitted, pass {argument('tool', 'gripper')}"
+            findings.append(Finding(cause, cure, fatal=False))
     versions: dict[str, list[str]] = {}
     for name, dump in dumps.items():
         versions.setdefault(dump.firmware, []).append(label(name, dump.id))
@@ -107,7 +108,7 @@ def _absence(absent: Mapping[str, int], all_of_them: bool, baud: int | None, por
         return Finding(cause, "check the supply, the first servo cable and the adapter's mode")
     cure = "check the cable that leads to it; a new servo needs `so106 setup-servo`"
     if list(absent) == [GRIPPER]:
-        cure += "; with no gripper, pass --tool none"
+        cure += f"; with no gripper, pass {argument('tool', 'none')}"
     return Finding(cause, cure)
 
 
@@ -134,7 +135,7 @@ def _build_findings(
     ]
     if odd and figures.delay_s is not None:
         cause = f"the model file was measured on other servos ({'; '.join(odd)})"
-        yield Finding(cause, "leave out --model, and run `so106 identify` on this arm")
+        yield Finding(cause, f"leave out {argument('model')}, and run `so106 identify` on this arm")
     elif odd and len({dump[reg.MODEL] for name, dump in dumps.items() if name != GRIPPER}) > 1:
         cure = "unless the arm is built so, check that each servo has its joint's id"
         yield Finding("; ".join(odd), cure, fatal=False)

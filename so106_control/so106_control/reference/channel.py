@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from so106_control.reference.chunks import ChunkMotion, Knots
+from so106_control.reference.chunks import BLEND_S, ChunkMotion, Knots
 from so106_control.reference.generator import ReferenceGenerator
-from so106_control.reference.motion import Jog, PointToPoint, StreamDetector
+from so106_control.reference.motion import Jog, PointToPoint
+from so106_control.reference.stream import Sample, StreamFollower
 from so106_core.arrays import Array
 from so106_core.errors import Refusal
-from so106_core.interface.commands import COMMAND_TIMEOUT_S, MAX_RESIDUAL_RAD
+from so106_core.interface.commands import COMMAND_TIMEOUT_S, MAX_RESIDUAL_RAD, STREAM_PERIOD_S
 
 _RESIDUAL_SHARE = 0.3  # Of the speed, acceleration and jerk limits.
 _MAX_WAITING = 32  # Chunks stamped in the future.
@@ -21,9 +22,10 @@ _MAX_WAITING = 32  # Chunks stamped in the future.
 class Channel:
     """Positions, velocities, chunks and residuals. `columns` are the joints named."""
 
-    def __init__(self, generator: ReferenceGenerator, overshoot: float) -> None:
-        self.generator = generator
-        self._positions = StreamDetector(overshoot)
+    def __init__(self, generator: ReferenceGenerator, stream: StreamFollower) -> None:
+        self.generator, self._positions = generator, stream
+        self.blend_s = BLEND_S
+        self.wrapped: list[int] = []  # Joints that are held because their stream passed ±π.
         self._waiting: list[tuple[float, Sequence[int], Knots]] = []
         self._held: tuple[set[int], Array] | None = None
         self._chunk_arrival_s = -math.inf
@@ -38,7 +40,20 @@ class Channel:
         self._forget()
         self.generator.halt()
 
+    def suspend(self) -> Callable[[float], None]:
+        """Brake, and return what takes everything up again."""
+        generator, motion, waiting = self.generator, self.generator.motion, self._waiting
+        self._waiting = []
+        generator.halt()
+
+        def resume(now_s: float) -> None:
+            self._waiting = waiting
+            generator.start(motion and motion.renewed(now_s, generator.state, generator.limits))
+
+        return resume
+
     def _forget(self) -> None:
+        self.wrapped = []
         self._waiting.clear()
         self._positions.forget()
         self._held = None
@@ -63,14 +78,21 @@ class Channel:
             generator.acted["joint_limit"] = generator.time_s
         return inside
 
-    def position(self, stamp_s: float, columns: Sequence[int], values: Array) -> None:
-        generator = self.generator
+    def position(
+        self, time_s: float, columns: Sequence[int], values: Array, velocity: Array | None = None
+    ) -> None:
+        """Take a goal, or a stream's next target. `time_s` is when it was made, or is due."""
+        generator, stream = self.generator, self._positions
         self._waiting.clear()
-        target = self._reachable(self._widened(columns, values, hold=True))
-        state = generator.base_state()
-        generator.start(
-            self._positions.motion(stamp_s, target, generator.time_s, state, generator.limits)
-        )
+        target = self._widened(columns, values, hold=True)
+        unwrapped = stream.unwrapped(target, generator.time_s)
+        self.wrapped = np.flatnonzero(
+            self._reachable(unwrapped) != self._reachable(target)
+        ).tolist()
+        if velocity is not None:
+            velocity = self._widened(columns, velocity, hold=False)
+        now = generator.time_s, generator.base_state(), generator.limits, generator.motion
+        generator.start(stream.motion(Sample(time_s, target, velocity), *now))
 
     def velocity(self, columns: Sequence[int], values: Array) -> None:
         generator = self.generator
@@ -84,7 +106,13 @@ class Channel:
 
     def chunk(self, stamp_s: float, columns: Sequence[int], knots: Knots, now_s: float) -> None:
         """Start a chunk at its stamp. Until then the running motion goes on."""
+        due_s = float(knots.times_s[0])
+        if len(knots.times_s) == 1 and stamp_s <= now_s and due_s <= now_s + STREAM_PERIOD_S:
+            velocity = None if knots.velocities is None else knots.velocities[0]
+            self.position(due_s, columns, knots.positions[0], velocity)
+            return
         self._positions.forget()
+        self.wrapped = []
         self._waiting = [entry for entry in self._waiting if entry[0] < stamp_s > now_s]
         interval_s, self._chunk_arrival_s = now_s - self._chunk_arrival_s, now_s
         if stamp_s <= now_s:
@@ -106,7 +134,7 @@ class Channel:
         velocities = knots.velocities
         if velocities is not None:
             velocities = self._widened(columns, velocities, hold=False)
-        motion = ChunkMotion(Knots(knots.times_s, positions, velocities), *now)
+        motion = ChunkMotion(Knots(knots.times_s, positions, velocities), *now, self.blend_s)
         motion.expect(next_s)
         generator.start(motion)
 

@@ -14,8 +14,7 @@ from so106_core.arrays import Array
 from so106_core.compiled import kernel
 
 _DENSE_S = 0.25  # Points this close are samples of a motion. Sparser ones are waypoints.
-_FADE_S = 0.3
-_CATCH_UP_S = 1.0  # The longest that a joint waits for a chunk which starts behind it.
+BLEND_S = 0.4  # In this time, by default, a gap between the reference and a new chunk closes.
 _TURN_SLACK = 0.004
 _GRACE_S = 0.05  # How late an expected chunk may be.
 
@@ -30,12 +29,19 @@ class Knots(NamedTuple):
 
 @kernel
 def _plan_fade(
-    times: Array, positions: Array, now_s: float, gap: Array, limits: Array, waits: Array
+    times: Array,
+    positions: Array,
+    now_s: float,
+    gap: Array,
+    limits: Array,
+    blend_s: float,
+    waits: Array,
 ) -> float:
     """Return how long the gap (reference minus chunk; 3 × n) should take to fade; 0 if it is tiny.
 
-    Where the chunk starts behind a joint and is coming its way, `waits` (2 × n) gets the direction
-    and the time at which it has caught up. Until then that joint must not step back.
+    That is `blend_s`, unless the limits need longer. Where the chunk starts behind a joint and will
+    catch up within that time, `waits` (2 × n) gets the direction and when. Until then that joint
+    must not step back.
     """
     duration = 0.0
     first = 0
@@ -44,17 +50,16 @@ def _plan_fade(
     for i in range(gap.shape[1]):
         size, drift, max_a = abs(gap[0, i]), abs(gap[1, i]), limits[ACCELERATION, i]
         waits[0, i], waits[1, i] = math.copysign(1.0, gap[0, i]), -1e18
-        if size < 2e-4 * max_a and drift < 1e-2 * max_a:
+        if size < 2e-4 * min(max_a, 10.0) and drift < 1e-2 * min(max_a, 10.0):
             continue  # The filter closes this by itself.
-        duration = max(duration, _FADE_S, math.sqrt(15 * size / max_a), 6 * drift / max_a)
-        duration = max(duration, 2.5 * size / limits[VELOCITY, i])
+        duration = max(duration, blend_s, math.sqrt(8 * size / max_a), 6 * drift / max_a)
+        duration = max(duration, 2.0 * size / limits[VELOCITY, i])
         for k in range(first, len(times)):
             behind = waits[0, i] * (gap[2, i] - positions[k, i])
-            if times[k] > now_s + _CATCH_UP_S or behind > 1.2 * size:
+            if times[k] > now_s + 1.25 * blend_s or behind > 1.2 * size:
                 break
             if behind <= 0.0:
                 waits[1, i] = times[k]
-                duration = max(duration, min(2.2 * (times[k] - now_s), _CATCH_UP_S))
                 break
     return duration
 
@@ -128,21 +133,26 @@ class ChunkMotion(Motion):
     before that point is due, it keeps its speed, so that chunks may join end to end.
     """
 
-    def __init__(self, knots: Knots, now_s: float, state: Array, limits: Array) -> None:
+    def __init__(
+        self, knots: Knots, now_s: float, state: Array, limits: Array, blend_s: float
+    ) -> None:
+        self._blend_s = blend_s
         self._spline, self.slowed = _completed(knots, now_s, state, limits)
         times, positions, velocities = self._spline
         self._ranges = ranges_ahead(times, positions, velocities)
         self.end_s = self._last_s = float(times[-1])
         self._end = positions[-1], velocities[-1]
         self._runs_on_s = -math.inf
-        self.starves = bool((np.abs(velocities[-1]) > 0.005 * limits[ACCELERATION]).any())
+        self.starves = bool(
+            (np.abs(velocities[-1]) > 0.005 * limits[ACCELERATION].clip(max=10.0)).any()
+        )
 
         wanted = np.zeros((1, *state.shape))
         add_spline(times, positions, velocities, now_s, 0.0, False, wanted)
         gap = state - wanted[0]
         gap[2] = state[0]
         self._waits = np.empty((2, state.shape[1]))
-        fade_s = _plan_fade(times, positions, now_s, gap, limits, self._waits)
+        fade_s = _plan_fade(times, positions, now_s, gap, limits, blend_s, self._waits)
         self._faded_s = now_s + fade_s
         ends = np.zeros((2, 2, state.shape[1]))
         ends[:, 0] = gap[:2]
@@ -163,7 +173,7 @@ class ChunkMotion(Motion):
         _bound(self._ranges[knot], self._waits, *self._end, runs_on, time_s, bounds)
 
     def renewed(self, now_s: float, state: Array, limits: Array) -> Motion:
-        motion = ChunkMotion(Knots(*self._spline), now_s, state, limits)
+        motion = ChunkMotion(Knots(*self._spline), now_s, state, limits, self._blend_s)
         motion.slowed |= self.slowed
         return motion
 

@@ -11,21 +11,26 @@ from so106_control.reference.guard import CollisionGuard
 from so106_control.reference.jerk_filter import GUARD_NAMES, follow
 from so106_control.reference.limits import ACCELERATION
 from so106_control.reference.motion import Motion, PointToPoint
+from so106_control.reference.sliding import project, steer, wanted_velocity
 from so106_core.arrays import Array
 
 _BLOCK_S = 0.004
 _MAX_CATCH_UP_S = 0.02  # After a longer stall the filter makes up the rest, within the limits.
 _SETTLED = 1e-7  # Of the acceleration limit: 1 µrad for the arm.
+_STILL_RAD_S, _REJOINED_RAD = 4e-3, 0.02
 
 
 class ReferenceGenerator:
-    """Follows a motion inside the limits, and brakes when it has none or the guard objects.
+    """Follows a motion inside the limits, and brakes when it has none.
+
+    Where the guard objects it slides along what is in the way, and if that will not do, it brakes.
 
     Attributes:
         state: The reference at `time_s`. Never changed in place.
         acted: For each guard, when it last held the reference back.
         offset: A motion added on top of `motion`: the residual.
         window: Bounds (2 × n) that hold for every motion.
+        opposed: Whether the contact holds back the last motion that there was.
     """
 
     def __init__(self, limits: Array, dt_s: float, guard: CollisionGuard | None = None) -> None:
@@ -41,11 +46,11 @@ class ReferenceGenerator:
         self.window: Array | None = None
         self.acted: dict[str, float] = {}
         self.at_rest = True
-        self.starved = False
+        self.starved = self.opposed = self._sliding = False
         self._steps = max(round(_BLOCK_S / dt_s), 1)
         self._block, self._next = self.state[None], 1
         self._desired = np.zeros((self._steps + 1, 3, count))
-        self._extra = self._desired.copy()
+        self._extra, self._steered = self._desired.copy(), self._desired.copy()
         self._unbounded = np.array([[-1e9] * count, [1e9] * count])
 
     def restart(self, position: Array, now_s: float) -> None:
@@ -57,7 +62,7 @@ class ReferenceGenerator:
 
     def halt(self) -> None:
         """Drop the motion and the offset, and brake."""
-        self.offset = None
+        self.offset, self._sliding = None, False
         self.start(None)
 
     def start(self, motion: Motion | None) -> None:
@@ -92,6 +97,11 @@ class ReferenceGenerator:
     def base_state(self) -> Array:
         """The state without the offset: where a new motion starts."""
         return self.state if self.offset is None else self.state - self.offset_state()
+
+    @property
+    def wanted(self) -> Array:
+        """Where the motion last wanted the joints."""
+        return self._desired[-1, 0, :]
 
     def hold_position(self) -> Array:
         """Where joints that a command leaves out should stay."""
@@ -130,7 +140,7 @@ class ReferenceGenerator:
                 return block
             # A motion that is over and still blocked is dropped, or the arm would leap when the
             # obstacle goes.
-            if over:
+            if over and not (blocked and np.abs(self.state[1]).max() > _STILL_RAD_S):
                 self.motion = None
         # The guard has passed this brake already, with the block before.
         if brake(self.state, self.limits, self._dt_s, block) == 0.0:
@@ -148,15 +158,41 @@ class ReferenceGenerator:
             bounds[1] += np.maximum(self._extra[0, 0], self.offset.target)
         if self.window is not None:
             bounds.clip(self.window[0], self.window[1], out=bounds)
-        acted = follow(self.state, desired, bounds, self.limits, motion.rate, self._dt_s, block)
         if motion.slowed:
             self.acted["speed"] = now_s
-        if acted:
-            self.acted.update((n, now_s) for bit, n in enumerate(GUARD_NAMES) if acted >> bit & 1)
-        conflict = self.guard.conflict(self.state, block, self.limits) if self.guard else ""
-        if conflict:
-            self.acted[conflict] = now_s
-        return not conflict
+        guard = self.guard
+        if guard is None or not (self._sliding or guard.contact is not None):
+            self._filter(desired, bounds, motion.rate, block)
+            if guard is None or not (
+                guard.too_fast(block[-1]) or guard.conflict(self.state, block, self.limits)
+            ):
+                return True
+        return self._slide(guard, bounds, block)
+
+    def _filter(self, desired: Array, bounds: Array, rate: float, block: Array) -> None:
+        if acted := follow(self.state, desired, bounds, self.limits, rate, self._dt_s, block):
+            names = (name for bit, name in enumerate(GUARD_NAMES) if acted >> bit & 1)
+            self.acted.update(dict.fromkeys(names, self.time_s))
+
+    def _slide(self, guard: CollisionGuard, bounds: Array, block: Array) -> bool:
+        """Fill the block with as much of the motion as the guard allows. False: it is blocked."""
+        state, rows = self.state, guard.rows(self.state[0])
+        velocity = wanted_velocity(state, self._desired[0], bounds, self.limits)
+        if guard.contact is not None:
+            self.opposed = guard.contact.restrain(velocity, self._desired[0, 1])
+            if self.opposed:
+                self.acted["contact"] = self.time_s
+        if (row := project(rows, velocity)) >= 0:
+            self.acted[guard.name(row)] = self.time_s
+        goal = self._desired[0, 0].clip(self.limits[0], self.limits[1])
+        self._sliding = row >= 0 or bool(np.abs(goal - state[0]).max() > _REJOINED_RAD)
+        steer(state, velocity, self.limits, self._dt_s, self._steered)
+        self._filter(self._steered, bounds, Motion.rate, block)
+        if conflict := guard.conflict(state, block, self.limits):
+            self.acted[conflict] = self.time_s
+        stuck = row >= 0 and max(np.abs(velocity).max(), np.abs(state[1]).max()) < _STILL_RAD_S
+        given_up = self.opposed and self.motion is not None and self.time_s > self.motion.end_s
+        return not (conflict or stuck or (given_up and guard.contact is not None))
 
     def _settled(self, block: Array) -> bool:
         """Whether the reference has reached what is desired, as far as its limits let it."""

@@ -1,10 +1,15 @@
-"""The collision guard: the reference only goes where it can still brake clear of everything."""
+"""The collision guard: the reference only goes where it can still brake clear of everything.
+
+It also keeps both the reference and the measured arm to the law of `so106_core.approach`.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from so106_control.reference.braking import plan_brake, sample_brake
+from so106_control.reference.sliding import Touch
+from so106_core.approach import APPROACH_S, FARTHEST_M, approach_speed, gradients, least_time
 from so106_core.arrays import Array
 from so106_core.clearance import (
     GUARD_MARGIN_M,
@@ -12,6 +17,7 @@ from so106_core.clearance import (
     pair_distances,
     pair_sweep,
     relax_margins,
+    violated_pair,
 )
 from so106_core.compiled import kernel
 from so106_core.robot import Figures
@@ -19,6 +25,11 @@ from so106_core.scene import Obstacle
 
 _CUTOFF_M = 0.06
 _DIP_M = 0.002  # How far a distance could fall under the margin, unseen, between two samples.
+_LOOK_S = 0.04  # The speed of approach is judged over this much of the future.
+_SLIDE_M, _SLIDE_S = GUARD_MARGIN_M + 0.0005, 0.1  # Sliding settles on this gap, at this pace.
+_SLIDE_SHARE = 0.85  # Of the speed of approach.
+_USUAL_ERROR_M = 0.002  # The measured arm may be this much nearer than the reference, for free.
+_JAW_MARGIN_M, _JAW_STEP_M, _JAW_STEPS = 0.0015, 0.002, 8
 
 
 @kernel
@@ -51,13 +62,74 @@ def _first_conflict(
         t = min(t + max(step, 0.002), duration)
 
 
+@kernel
+def _too_fast(packed: Array, end: Array, error: Array, opening: float, compliant: bool) -> int:
+    """Return a pair on which the reference, or the arm if it is off by `error`, closes too fast."""
+    start, ahead = np.empty(len(error)), np.empty(len(error))
+    for share in (1.0, 0.0):
+        for i in range(len(error)):
+            start[i] = end[0, i] - share * error[i]
+            ahead[i] = start[i] + _LOOK_S * (end[1, i] + _LOOK_S * end[2, i] / 2)
+        # The measured arm's usual error is let pass by allowing it a little more speed.
+        floor_s = _LOOK_S * (1.0 if compliant else 1.0 + 0.3 * share)
+        pair = least_time(packed, start, ahead, opening, compliant, floor_s)[1]
+        if pair >= 0 or compliant:  # A compliant arm's reference may be anywhere.
+            return pair
+    return -1
+
+
+@kernel
+def _rows(
+    packed: Array, q: Array, error: Array, opening: float, compliant: bool, world: int, out: Array
+) -> None:
+    """Fill a row of `sliding` for each pair. The first `world` are of the table and obstacles."""
+    measured, arm, dof = np.empty((world, len(q) + 1)), q.copy(), len(q)
+    for i in range(dof):
+        arm[i] -= error[i]
+    for pair in range(len(out)):
+        out[pair, dof] = FARTHEST_M if pair < world else _CUTOFF_M
+        measured[min(pair, world - 1), dof] = FARTHEST_M
+    gradients(packed, q, opening, out)
+    gradients(packed, arm, opening, measured)
+    for pair in range(len(out)):
+        gap = out[pair, dof]
+        speed = max((gap - _SLIDE_M) / (_SLIDE_S if pair < world else APPROACH_S), -0.002)
+        if pair < world and compliant:
+            for i in range(dof):
+                out[pair, i] = measured[pair, i]
+            speed = _SLIDE_SHARE * approach_speed(measured[pair, dof], True)
+        elif pair < world:
+            nearest = min(gap, measured[pair, dof] + _USUAL_ERROR_M)
+            speed = min(speed, _SLIDE_SHARE * approach_speed(nearest, False))
+        out[pair, dof] = -speed
+
+
+@kernel
+def _widest(packed: Array, q: Array, opening: float, pairs: int) -> tuple[float, int]:
+    """How far the jaws may open from here [m], and the pair that stops them, or −1."""
+    margins = np.full(pairs, _JAW_MARGIN_M)
+    relax_margins(packed, q, opening, 1e-4, margins)
+    for step in range(_JAW_STEPS):
+        pair = violated_pair(packed, q, opening + (step + 1) * _JAW_STEP_M, margins)
+        if pair >= 0:
+            return opening + step * _JAW_STEP_M, pair
+    return opening + _JAW_STEPS * _JAW_STEP_M, -1
+
+
 class CollisionGuard:
-    """Checks blocks of the arm's reference against the table, the obstacles and the arm itself."""
+    """Checks blocks of the arm's reference against the table, the obstacles and the arm itself.
+
+    Attributes:
+        world: False lets the reference into the table and the obstacles, as a compliant arm needs.
+        error: The reference less the measured arm [rad].
+        contact: Something unknown that the arm is pressing on, or None.
+    """
 
     def __init__(self, figures: Figures) -> None:
         self.clearance = Clearance(figures)
-        self.opening_m = 0.0
-        self.world = True  # False lets the reference into the table and the obstacles.
+        self.opening_m, self.world = 0.0, True
+        self.error = np.zeros(figures.dof)
+        self.contact: Touch | None = None
 
     def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
         self.clearance = Clearance(self.clearance.figures, obstacles)
@@ -72,3 +144,27 @@ class CollisionGuard:
         packed, pairs = clearance.packed, clearance.pair_count
         pair = _first_conflict(packed, now, block, limits, self.opening_m, self.first_pair, pairs)
         return "" if pair < 0 else clearance.kind(pair)
+
+    def too_fast(self, state: Array) -> bool:
+        """Whether this state of the reference closes on something faster than it may."""
+        return (
+            _too_fast(self.clearance.packed, state, self.error, self.opening_m, not self.world) >= 0
+        )
+
+    def rows(self, q: Array) -> Array:
+        """Return a row of `sliding` for each pair at the reference q, then any for the contact."""
+        clearance = self.clearance
+        rows = np.empty((clearance.pair_count + (self.contact is not None), len(q) + 1))
+        arm = clearance.packed, q, self.error, self.opening_m
+        _rows(*arm, not self.world, clearance.world_pair_count, rows[: clearance.pair_count])
+        if self.contact is not None:
+            rows[-1] = self.contact.row
+        return rows
+
+    def name(self, row: int) -> str:
+        return self.clearance.kind(row) if row < self.clearance.pair_count else "contact"
+
+    def widest(self, q: Array, opening_m: float) -> tuple[float, str]:
+        """How far the jaws may open for now [m], and what is in their way, if anything."""
+        widest_m, pair = _widest(self.clearance.packed, q, opening_m, self.clearance.pair_count)
+        return widest_m, "" if pair < 0 else self.clearance.kind(pair)

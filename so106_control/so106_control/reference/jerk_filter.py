@@ -116,8 +116,13 @@ def follow(
                     acted |= _ACCELERATION if abs(now[2]) > 0.9 * max_a else _SPEED
 
             stop = stop_position(now, max_a, max_j)
-            next_stop = stop_position(integrate(now, jerk, dt), max_a, max_j)
             high, low = max(min(bounds[1, i], upper), stop), min(max(bounds[0, i], lower), stop)
+            side = math.copysign(1.0, now[1])
+            if abs(stop - (high if side > 0.0 else low)) < 0.02 * max_a**3 / max_j**2:
+                # A brake at a bound is seen through to rest, or the joint would bounce off it.
+                ease = _most_acceleration(-side * now[1], -side * now[2], 0.0, max_j, dt)
+                jerk = side * max(side * jerk, min((-ease - side * now[2]) / dt, max_j))
+            next_stop = stop_position(integrate(now, jerk, dt), max_a, max_j)
             if next_stop > high:
                 jerk = _bounded_jerk(now, jerk, least, high, limit, dt)
             elif next_stop < low:

@@ -1,5 +1,7 @@
 """The limits of a reference: a 5 × n array, with these rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,15 +9,10 @@ from so106_core.arrays import Array
 
 LOWER, UPPER, VELOCITY, ACCELERATION, JERK = range(5)
 
-ARM_RATES = (2.0, 10.0, 100.0)  # rad/s, rad/s², rad/s³
-GRIPPER_RATES = (0.06, 1.0, 20.0)  # m/s, m/s², m/s³
 
-
-def pack_limits(
-    lower: ArrayLike, upper: ArrayLike, rates: tuple[float, float, float], scale: float
-) -> Array:
-    """Pack position limits and rates. `scale` lowers the speed alone, so stops stay short."""
+def pack_limits(lower: ArrayLike, upper: ArrayLike, rates: Sequence[ArrayLike]) -> Array:
+    """Pack position limits with the speed, acceleration and jerk: each one value, or a row."""
     limits = np.empty((5, np.size(lower)))
     limits[LOWER], limits[UPPER] = lower, upper
-    limits[VELOCITY], limits[ACCELERATION], limits[JERK] = rates[0] * scale, rates[1], rates[2]
+    limits[VELOCITY], limits[ACCELERATION], limits[JERK] = rates
     return limits

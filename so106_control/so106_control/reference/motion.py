@@ -1,4 +1,4 @@
-"""Motions: what a command asks the joints to do. All but the chunk's are here."""
+"""Motions: what a command asks the joints to do. A chunk's and a stream's have their own files."""
 
 from __future__ import annotations
 
@@ -12,12 +12,9 @@ from so106_control.reference.limits import ACCELERATION, JERK, VELOCITY
 from so106_core.arrays import Array
 from so106_core.compiled import kernel
 from so106_core.interface.commands import COMMAND_TIMEOUT_S
-from so106_core.stream import TargetHistory
 
 # Ruckig plans a little inside the limits, so that the filter has room to follow it exactly.
 _HEADROOM = (0.995, 0.95, 0.9)
-_WINDOW_S = 0.06  # A stream's speed is taken over this long, so that jitter matters little.
-OVERSHOOT_RAD = 0.028  # How far past its last position a stream that stops dead may carry.
 
 
 class Motion(ABC):
@@ -131,59 +128,3 @@ class Jog(_Planned):
 
     def successor(self, now_s: float, state: Array, limits: Array) -> Motion | None:
         return self if self._solved and now_s - self._start_s < COMMAND_TIMEOUT_S else None
-
-
-class Extrapolation(ConstantVelocity):
-    """Runs on from the newest position at the stream's speed, never far past it."""
-
-    rate = 35.0  # Gentler than the default: each new position bends the line a little.
-
-    def __init__(
-        self, time_s: float, last: Array, velocity: Array, overshoot: float, overdue_s: float
-    ) -> None:
-        super().__init__(time_s, last, velocity)
-        self._overshoot, self._overdue_s = overshoot, overdue_s
-
-    def sample(self, time_s: float, dt_s: float, desired: Array, bounds: Array) -> None:
-        super().sample(time_s, dt_s, desired, bounds)
-        bounds[0], bounds[1] = self._position - self._overshoot, self._position + self._overshoot
-
-    def renewed(self, now_s: float, state: Array, limits: Array) -> Motion:
-        return PointToPoint(now_s, state, limits, self._position)
-
-    def successor(self, now_s: float, state: Array, limits: Array) -> Motion:
-        return self if now_s < self._overdue_s else self.renewed(now_s, state, limits)
-
-
-class StreamDetector:
-    """Tells a stream from separate goals. Ruckig aimed at each position would lag by 0.1 s."""
-
-    def __init__(self, overshoot: float) -> None:
-        self._overshoot = overshoot
-        self._recent = TargetHistory()
-
-    def forget(self) -> None:
-        self._recent.clear()
-
-    def motion(
-        self, stamp_s: float, target: Array, now_s: float, state: Array, limits: Array
-    ) -> Motion:
-        """Take one more position, and return the motion that follows from it."""
-        recent = self._recent
-        recent.add(stamp_s, target)
-        last = len(recent) - 1
-        first = max(min(recent.before(last, _WINDOW_S), last - 2), 0)
-        span_s = stamp_s - recent[first][0]
-        if last < 2 or span_s < _WINDOW_S / 3 or np.array_equal(target, recent[-2][1]):
-            return PointToPoint(now_s, state, limits, target)
-        velocity = recent.velocity(first, last)
-        speed = np.abs(velocity)
-        if (speed > limits[VELOCITY]).any():  # A step, or a stream too fast to follow.
-            return PointToPoint(now_s, state, limits, target)
-
-        # Trail the stream by just enough to stop within the overshoot if no more comes.
-        period_s = span_s / (last - first)
-        needs_s = 0.7 * period_s + np.sqrt(speed / limits[JERK]) - self._overshoot / (speed + 1e-9)
-        lag_s = max(float(needs_s.max()), 0.0)
-        overdue_s = now_s + 1.5 * period_s + 0.01
-        return Extrapolation(now_s + lag_s, target, velocity, self._overshoot, overdue_s)

@@ -13,6 +13,7 @@ MAX_POINTS = 10_000
 MAX_HORIZON_S = 600.0
 MAX_TARGET_AGE_S = 0.5
 COMMAND_TIMEOUT_S = 0.2  # Twists, joint velocities, efforts and residuals.
+STREAM_PERIOD_S = 0.3  # Targets further apart than this are separate goals, and no stream.
 GRAB_TIMEOUT_S = 0.5
 MAX_RESIDUAL_RAD = 0.1
 RESIDUAL_GAP_RAD = 1.2 * MAX_RESIDUAL_RAD  # A reference this near its chunk may just carry one.
@@ -41,7 +42,10 @@ class JointTarget:
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Timed joint positions, as they were sent: point i is due at stamp_s + times_s[i]."""
+    """Timed joint positions, as they were sent: point i is due at stamp_s + times_s[i].
+
+    One with no points is a brake. A lone point that is due soon may be one of a stream.
+    """
 
     stamp_s: float
     names: tuple[str, ...]

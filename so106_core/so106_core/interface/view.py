@@ -13,6 +13,9 @@ from so106_core.interface.tickets import REPLACED, Result, Ticket
 
 MODES = ("position", "impedance", "freedrive")
 TORQUE_OFF = "torque is off"
+PRESSING = "the arm is pressing on something (contact)"
+SETTLE_S = 2.0  # How long the measured arm may take to get within tolerance after a move.
+_TAKEN_S = 0.1  # By then the controller has a source's first chunk.
 
 NEEDS_CALIBRATION = "only joint positions, home and park work until you run `so106 calibrate`"
 
@@ -65,6 +68,8 @@ class ActionSchema:
     base_frame: str = "base_link"
     tool_frame: str = "tcp"
     version: int = 1
+    contact_limit_n: float = 10.0
+    tool_pose: tuple[float, ...] = ()  # Of `tcp` with all joints at zero: 3 × 4, by rows.
 
     @property
     def dof(self) -> int:
@@ -79,7 +84,7 @@ class ControllerView:
     time_s: float  # Of the reference.
     position: Array  # The reference, for each of schema.joints.
     velocity: Array
-    state: str  # holding, moving, starved, stopped or fault
+    state: str  # holding, moving, starved, blocked, stopped or fault
     owner: Owner
     owner_since_s: float  # The controller's `Admission.not_before_s`.
     grabbed: bool  # Teleoperation excludes the rest.
@@ -88,6 +93,9 @@ class ControllerView:
     resumed_since_s: float = -math.inf  # Chunks stamped before the last `resume` are refused.
     fault: str = ""  # Why it is halted, if it was not told to stop.
     results: tuple[Result, ...] = ()
+    contact_s: float = -math.inf  # When the contact limit last held a motion back.
+    shortfall: str = ""  # How the measured arm misses the reference, if by over the tolerance.
+    offset: bool = False  # A residual is riding on the reference.
 
     @property
     def halted(self) -> bool:
@@ -97,6 +105,10 @@ class ControllerView:
     def held_back(self) -> bool:
         """Whether the collision guard is slowing the reference."""
         return not {"table", "self", "obstacle"}.isdisjoint(self.guard.split(","))
+
+    def blocks(self, began_s: float) -> bool:
+        """Whether the contact limit is holding back the motion that began then."""
+        return self.state == "blocked" and self.contact_s > began_s + _TAKEN_S
 
     def check_accepts(self, source: Owner) -> None:
         """Raise `Refusal` if the controller would refuse to move the arm for this source."""

@@ -17,7 +17,7 @@ from so106_core.errors import So106Error
 from so106_core.interface.checks import ARM_SLACK_RAD
 from so106_core.robot import Figures
 from so106_core.scene import Scene
-from so106_description.figures import load_figures, tool_names
+from so106_description.figures import load_figures
 from so106_description.units import UNITS, from_radians, to_radians
 from so106_ik.commands.csv_file import VERSION, VERSION_COLUMN, Cell, Table, format_csv, heading
 from so106_ik.kinematics import Kinematics
@@ -36,7 +36,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
         help="of joint values: radians (the default), degrees, or −100..100",
     )
     parser.add_argument("--frame", choices=("tcp", "flange"), default="tcp", help="default: tcp")
-    parser.add_argument("--tool", choices=tool_names(), default="gripper", help="default: gripper")
+    parser.add_argument("--tool", default="gripper", help="gripper (default), none or a tool file")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from so106_core.approach import least_time
 from so106_core.arrays import Array, floats
 from so106_core.chain import forward, pack_chain
 from so106_core.clearance import IK_MARGIN_M, Clearance, relax_margins, sweep, violated_pair
@@ -30,6 +31,7 @@ KNOT_S = 0.02  # The longest step between knots, in the time of the poses.
 _KNOT_RAD = 0.04
 _KNOT_SWEEP_M = 0.008  # So short that nothing can slip past between two knots.
 _MAX_KNOTS = 1500
+_APPROACH_SHARE = 0.7  # Of the speed at which the controller lets the arm close on something.
 _EITHER_SIDE_RAD = 0.02  # An arm that starts this near a singularity is on the folds of both sides.
 
 # What the kernels check against: the geometry, `Clearance.packed`, the opening and the margins.
@@ -124,6 +126,20 @@ def _trace(
     return count, COMPLETE
 
 
+@kernel
+def _least_times(
+    packed: Array, knots: Array, opening: float, compliant: bool, speed: float
+) -> Array:
+    times = np.zeros(len(knots) - 1)
+    for k in range(len(times)):
+        floor_s = 1e-9
+        for i in range(knots.shape[1]):
+            floor_s = max(floor_s, _APPROACH_SHARE * abs(knots[k + 1, i] - knots[k, i]) / speed)
+        time_s, pair, _ = least_time(packed, knots[k], knots[k + 1], opening, compliant, floor_s)
+        times[k] = time_s / _APPROACH_SHARE * (pair >= 0)
+    return times
+
+
 def _mask(folds: Sequence[int]) -> int:
     return sum(1 << slot for slot in set(folds))
 
@@ -206,6 +222,11 @@ class Constraints:
     def clear_fraction(self, start: Array, end: Array, margins: Array) -> float:
         """Return how much of a straight move in joint space keeps the margins and the fold."""
         return _clear_fraction(self._check(margins), _mask(self.folds), start, end)
+
+    def least_times(self, knots: Array, speed: float) -> Array:
+        """Each step's least time [s] for a slow approach; 0 if `speed` is slow enough."""
+        packed, compliant = self.clearance.packed, not self.avoids_world
+        return _least_times(packed, floats(knots), self.opening_m, compliant, speed)
 
     def is_world(self, pair: int) -> bool:
         """Whether a path's `stop` is the table or an obstacle."""

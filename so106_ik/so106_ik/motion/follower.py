@@ -32,12 +32,16 @@ class Shortfall:
 
     @property
     def state(self) -> str:
-        return "blocked" if self.cause in ("collision", "guard") else "unreachable"
+        return (
+            "blocked"
+            if self.cause in ("collision", "guard", "contact", "tracking")
+            else "unreachable"
+        )
 
     @property
     def reason(self) -> str:
-        if not self.cause:
-            return ""
+        if self.cause in ("", "tracking"):  # The second has its own figures.
+            return self.detail
         return (
             f"{self.gap_m * 1e3:.1f} mm and {math.degrees(self.gap_rad):.1f}° short: {self.detail}"
         )

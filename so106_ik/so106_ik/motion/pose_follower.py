@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 
 from so106_core.arrays import Array, floats
-from so106_core.chain import forward
-from so106_core.stream import MAX_PERIOD_S, TargetHistory
+from so106_core.clearance import GUARD_MARGIN_M
+from so106_core.interface.commands import STREAM_PERIOD_S
 from so106_ik.motion import routes
-from so106_ik.motion.constraints import COMPLETE, FULL, Constraints, JointPath
+from so106_ik.motion.constraints import COMPLETE, FULL, LIMIT, Constraints, JointPath
 from so106_ik.motion.costs import is_met
 from so106_ik.motion.differential import DifferentialIk
 from so106_ik.motion.follower import MAX_GAIN, Follower, Shortfall
-from so106_ik.motion.timing import STEADY, STEP_S
+from so106_ik.motion.timing import STEADY
 from so106_ik.motion.trajectory import HORIZON_S, Trajectory
 from so106_ik.poses import gaps, pose_from_vector
 
@@ -22,9 +22,6 @@ _TRAIL_RAD = 0.3  # An arm that trails a stream by more goes by the straight lin
 _SETTLE_S = 0.5  # A stream that rests this long on a pose it could not follow is a single target.
 _MAX_REFINEMENTS = 8
 _KEPT_TURN_RAD = 0.05
-_BASELINE_S = 0.03  # A stream's slopes over less time would mostly measure jitter.
-_AHEAD_S = 0.05  # How far past the newest target the arm heads before it gives up on the next.
-_OVERSHOOT_M, _OVERSHOOT_RAD = 0.025, 0.2  # The most that a stream's sudden end carries the tool.
 
 
 class PoseFollower(Follower):
@@ -41,22 +38,22 @@ class PoseFollower(Follower):
         super().__init__(constraints, trajectory, solver)
         self.kind, self.target = kind, target
         self.streamed = False
-        self.anticipates = True
         self.detours = False
         self._goal: Array | None = None
         self._refinements = 0  # The ticks that the solver may still spend on this target.
         self._corners: list[Array] = []  # What is left of a detour.
         self._searched = False  # A detour was looked for, and none was found.
-        self._goals = TargetHistory()
+        self._unwound: Array | None = None  # The answer, while a stream has it past a joint limit.
         self._stamp_s: float | None = None  # Of a streamed target that has no goal yet.
-        self._arrival_s = -math.inf
+        self._arrival_s = self._made_s = -math.inf
 
     def retarget(self, target: Array, now_s: float, stamp_s: float) -> None:
         """Take the next target. One that comes soon and lies near continues a stream."""
         period_s = now_s - self._arrival_s
         distance_m, angle_rad = gaps(self.target, target)
-        near = distance_m < 0.02 + 0.6 * period_s and angle_rad < 0.1 + 3.0 * period_s
-        self.streamed = period_s <= MAX_PERIOD_S and near
+        apart_s, self._made_s = max(period_s, stamp_s - self._made_s), stamp_s
+        near = distance_m < 0.03 + 1.2 * apart_s and angle_rad < 0.15 + 5.0 * apart_s
+        self.streamed = period_s <= STREAM_PERIOD_S and near
         if not self.streamed:
             self.restart()
         self.target, self._arrival_s, self._stamp_s, self.due_s = target, now_s, stamp_s, -math.inf
@@ -80,13 +77,14 @@ class PoseFollower(Follower):
 
     def restart(self) -> None:
         super().restart()
-        self._goal, self._corners, self._searched = None, [], False
-        self._goals.clear()
+        self._goal, self._corners, self._searched, self._unwound = None, [], False, None
 
     def plan(self, now_s: float) -> None:
         start, fresh = self.start(now_s), self._stamp_s is not None
-        self.constraints.keep_fold(start)
-        if self.streamed and not fresh and now_s >= self._arrival_s + _SETTLE_S:
+        self.constraints.keep_fold(self.trajectory.end if self.trajectory.aim else start)
+        # A detour from a joint's limit would unwind that joint by a turn, which nobody asked for.
+        settles = self.streamed and self.shortfall.cause != "joint_limit"
+        if settles and not fresh and now_s >= self._arrival_s + _SETTLE_S:
             self.streamed = False
             self.restart()
         line = None
@@ -98,11 +96,9 @@ class PoseFollower(Follower):
             goal = self._next_goal(self._goal)
         else:
             goal = self._refine(self._goal) if self._refinements else self._goal
-        self._goal, self.due_s = goal, math.inf
-        if self._stamp_s is not None:
-            self._goals.add(self._stamp_s, goal)
-            self._stamp_s = None
-        tracking = self.streamed and self._track_goal(start, goal, now_s, fresh)
+        stamp_s = now_s if self._stamp_s is None else self._stamp_s
+        self._goal, self.due_s, self._stamp_s = goal, math.inf, None
+        tracking = self.streamed and self._track_goal(start, goal, now_s, stamp_s)
         end = goal if tracking else self._travel(goal, line, now_s)
         distance_m, angle_rad = self.solver.costs.gaps(self.target, self.constraints.pose(end))
         if is_met(distance_m, angle_rad) or (self._refinements and not self.shortfall.cause):
@@ -111,7 +107,7 @@ class PoseFollower(Follower):
             self.shortfall = self.explain(end, self.target)
         if self._refinements:
             self.due_s = now_s
-        elif self.streamed and self.shortfall.cause:
+        elif self.streamed and self.shortfall.cause not in ("", "joint_limit"):
             self.due_s = min(self.due_s, self._arrival_s + _SETTLE_S)
 
     def _first_goal(self, start: Array) -> tuple[Array, JointPath | None]:
@@ -159,49 +155,42 @@ class PoseFollower(Follower):
         if self.solver.costs.full:
             margins = self.constraints.margins(goal)
             line = self.constraints.line(goal, self.target, margins, MAX_GAIN)
+            wound = line.stop == LIMIT or self._unwound is not None
+            if wound and (held := self._held_at_limit(goal, margins)) is not None:
+                self._refinements = 0
+                return held
             if line.stop == COMPLETE:
                 self._refinements = 0
                 return floats(line.knots[-1])
         return self._refine(goal)
+
+    def _held_at_limit(self, goal: Array, margins: Array) -> Array | None:
+        """If the stream has taken a joint through ±π, return its answer with that joint held."""
+        constraints, last = self.constraints, goal if self._unwound is None else self._unwound
+        answer, self._unwound = constraints.answer(self.target, goal, constraints.folds), None
+        if answer is None or not (turns := np.round((last - answer) / math.tau)).any():
+            return None
+        self._unwound = answer + math.tau * turns
+        held = constraints.clip(self._unwound)
+        return held if constraints.clear_fraction(goal, held, margins) == 1.0 else goal
 
     def _refine(self, goal: Array) -> Array:
         goal, settled = self.solver.descend(goal, self.target)
         self._refinements = 0 if settled else self._refinements - 1
         return goal
 
-    def _track_goal(self, start: Array, goal: Array, now_s: float, fresh: bool) -> bool:
-        """Head for a stream's goal in joint space, if it is near enough for that to be straight."""
-        trajectory = self.trajectory
-        velocity = trajectory.state(now_s)[1]
-        if not (np.abs(goal - start) < _TRAIL_RAD + velocity**2 / trajectory.limits[STEADY]).all():
+    def _track_goal(self, start: Array, goal: Array, now_s: float, stamp_s: float) -> bool:
+        """Hand a stream's goal to the controller, if it is so near that the way is straight."""
+        constraints, trajectory = self.constraints, self.trajectory
+        velocity, last = trajectory.state(now_s)[1], trajectory.end if trajectory.aim else start
+        if not (np.abs(goal - last) < _TRAIL_RAD + velocity**2 / trajectory.limits[STEADY]).all():
             return False
-        forecast = self._extrapolate() if self.anticipates and fresh else None
-        moving = forecast is not None and trajectory.track(forecast, now_s)
-        if moving or trajectory.track(goal[None], now_s):
-            self.detouring, self._corners = False, []
-            return True
-        return False
-
-    def _extrapolate(self) -> Array | None:
-        """Return where to be at each STEP_S from now to keep up with a stream, ending on its goal.
-
-        Returns None unless the last two slopes agree, so that a step or noise is not carried on.
-        """
-        goals, new = self._goals, len(self._goals) - 1
-        middle = goals.before(new, _BASELINE_S)
-        if middle < 0 or (old := goals.before(middle, _BASELINE_S)) < 0:
-            return None
-        recent, earlier = goals.velocity(middle, new), goals.velocity(old, middle)
-        if recent @ earlier <= 0.0:
-            return None
-        velocity = recent * min(1.25 * float(recent @ earlier / (recent @ recent)), 1.0)
-        new_s, goal = goals[new]
-        tool = forward(self.constraints.chain, goal)[1] @ velocity
-        rate = max(math.hypot(*tool[:3]) / _OVERSHOOT_M, math.hypot(*tool[3:]) / _OVERSHOOT_RAD)
-        reach_s = min(_AHEAD_S, 1.0 / max(rate, 1e-9) - self.trajectory.braking_s(velocity) / 2)
-        period_s = (new_s - goals[old][0]) / (new - old)
-        ahead_s = reach_s + STEP_S * np.arange(-math.ceil(1.25 * period_s / STEP_S), 2)
-        return np.vstack([goal + ahead_s[:, None] * velocity, goal])
+        margins = constraints.margins(last, goal, margin_m=GUARD_MARGIN_M, slack_m=routes.CUT_IN_M)
+        if constraints.clear_fraction(last, goal, margins) < 1.0:
+            return False
+        trajectory.stream(stamp_s, goal)
+        self.detouring, self._corners = False, []
+        return True
 
     def _travel(self, goal: Array, line: JointPath | None, now_s: float) -> Array:
         """Set off toward the goal. Return where the arm will stop."""

@@ -55,7 +55,13 @@ def _curvature(knots: Array, arc: Array, i: int, limits: Array, bend: Array) -> 
 
 @kernel
 def _knot_speeds(
-    knots: Array, due: Array, velocity: Array, limits: Array, catch_up: float, out: Array
+    knots: Array,
+    due: Array,
+    least: Array,
+    velocity: Array,
+    limits: Array,
+    catch_up: float,
+    out: Array,
 ) -> None:
     """Fill a row for each knot: arc length, speed, arrival time and the braking it allows."""
     n, dof = knots.shape
@@ -82,6 +88,7 @@ def _knot_speeds(
             math.sqrt(_CORNER_SHARE / curvature[i]),
             3.0 * STEP_S / _share(bend, limits[PEAK]),  # A sharp corner is turned in three steps.
             catch_up * (nominal[i - 1] + nominal[i]) / 2.0,
+            (length[i - 1] + length[i] + _STILL_RAD) / (least[i - 1] + least[i] + 1e-300),
         )
         spare = _ALONG_SHARE - curvature[i] * min(speed, out[i + 1, 1]) ** 2
         out[i, 1] = min(speed, math.sqrt(out[i + 1, 1] ** 2 + 2.0 * spare * out[i, 3] * length[i]))
@@ -110,6 +117,7 @@ def _knot_speeds(
 def parameterise(
     knots: Array,
     due: Array,
+    least: Array,
     velocity: Array,
     limits: Array,
     catch_up: float,
@@ -121,14 +129,15 @@ def parameterise(
     Args:
         knots: Two or more rows of joint angles [rad].
         due: When each knot is wanted [s from now]. Equal times mean as soon as possible.
+        least: The least time that each step between knots must take [s].
         velocity: The joints' velocity now [rad/s].
         limits: By the rows above. All joints slow down together for any one.
-        hurry: How much faster than their due times the knots may be passed, to catch up.
+        catch_up: How much faster than their due times the knots may be passed, to catch up.
         until_s: Brake along the path from this time on.
         out: Rows of joint angles, then the due time of the place reached.
     """
     rows = np.empty((len(knots), 4))
-    _knot_speeds(knots, due, velocity, limits, catch_up, rows)
+    _knot_speeds(knots, due, least, velocity, limits, catch_up, rows)
     last, dof = len(knots) - 1, len(velocity)
     timed = i = 0
     arc, speed = 0.0, rows[0, 1]

@@ -6,9 +6,18 @@ import numpy as np
 
 from so106_core.arrays import Array, floats
 from so106_core.clearance import GUARD_MARGIN_M
+from so106_core.interface.commands import STREAM_PERIOD_S
 from so106_core.interface.view import ActionSchema, ControllerView
 from so106_ik.motion.constraints import ANY_FOLD, Constraints, JointPath
-from so106_ik.motion.timing import STEADY, STEP_S, moving_average, parameterise, raw_at, track
+from so106_ik.motion.timing import (
+    SPEED,
+    STEADY,
+    STEP_S,
+    moving_average,
+    parameterise,
+    raw_at,
+    track,
+)
 
 HORIZON_S = 3.0  # A longer motion is sent in parts, each of which ends at rest.
 
@@ -22,7 +31,11 @@ _MAX_STEPS = 6000
 
 
 class Trajectory:
-    """Holds the raw trajectory (see `timing`), whose average is the chunk. It ends at rest."""
+    """Holds the raw trajectory (see `timing`), whose average is the chunk. It ends at rest.
+
+    While there is an `aim`, the controller's stream follower moves the arm instead, and the raw
+    trajectory is only a brake from its reference, from which any other motion can start.
+    """
 
     def __init__(self, constraints: Constraints) -> None:
         self._constraints = constraints
@@ -32,6 +45,7 @@ class Trajectory:
         self.window_s = _WINDOW_S
         self.changed = False  # There is a motion that has not been sent.
         self.trusted = True  # The present motion was checked against the present obstacles.
+        self.aim: tuple[float, Array] | None = None  # A streamed goal's stamp [s] and joints [rad].
         self._raw = np.zeros((1, 1 + 2 * dof))
         self._samples: tuple[float, Array, Array] | None = None
         self._wanted = np.empty((_MAX_STEPS, dof + 1))
@@ -40,12 +54,14 @@ class Trajectory:
     @property
     def end_s(self) -> float:
         """When the chunk comes to rest."""
-        return float(self._raw[-1, 0]) + self.window_s
+        return (
+            self.aim[0] + STREAM_PERIOD_S if self.aim else float(self._raw[-1, 0]) + self.window_s
+        )
 
     @property
     def end(self) -> Array:
         """Where it comes to rest [rad]."""
-        return self._raw[-1, self._q]
+        return self.aim[1] if self.aim else self._raw[-1, self._q]
 
     def set_schema(self, schema: ActionSchema) -> None:
         """Take new limits. `restart` must follow if that changes `window_s`."""
@@ -69,7 +85,16 @@ class Trajectory:
         position = start + velocity * ahead_s
         rest = [now_s + braking_s + 1e-6, *end, *np.zeros(self._dof)]
         self._raw, self._samples = floats([[now_s, *position, *velocity], rest]), None
-        self.changed, self.trusted = True, False
+        self.changed, self.trusted, self.aim = True, False, None
+
+    def stream(self, stamp_s: float, goal: Array) -> None:
+        self.aim, self.changed = (stamp_s, goal), True
+
+    def keep_up(self, now_s: float, view: ControllerView) -> None:
+        """Follow the reference, while there is an `aim`."""
+        aim, changed = self.aim, self.changed
+        self.restart(now_s, view)
+        self.aim, self.changed = aim, changed
 
     def state(self, now_s: float) -> tuple[Array, Array]:
         """Return the raw position and velocity, from which any new motion starts."""
@@ -137,12 +162,13 @@ class Trajectory:
         if not self._is_safe(positions, raw[now, self._q], checked):
             return False
         self._raw, self._samples = raw, (now_s, positions, velocities)
-        self.changed, self.trusted = True, checked
+        self.changed, self.trusted, self.aim = True, checked, None
         return True
 
     def brake(self, now_s: float) -> None:
         """Stop as soon as possible, along the way that the arm was going."""
         position, velocity = self.state(now_s)
+        self.changed, self.aim = self.changed or self.aim is not None, None
         if not velocity.any():
             if self._raw[-1, 0] > now_s:
                 self.track(position[None], now_s, checked=False)
@@ -160,8 +186,9 @@ class Trajectory:
             return floats([[*path.knots[0], path.due[0]]])
         limits = self.limits if care == 1.0 else self.limits * [[math.sqrt(care)], [care], [care]]
         velocity = self.state(now_s)[1]
+        least = self._constraints.least_times(path.knots, float(limits[SPEED].max()))
         count = parameterise(
-            path.knots, path.due, velocity, limits, catch_up, until_s, self._wanted
+            path.knots, path.due, least, velocity, limits, catch_up, until_s, self._wanted
         )
         return self._wanted[:count]
 

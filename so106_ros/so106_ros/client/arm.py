@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from so106_core.arrays import Array
 from so106_core.errors import Refusal
 from so106_core.interface.commands import Chunk
 from so106_core.interface.status import HALTED, Status
-from so106_core.interface.view import ActionSchema
-from so106_core.robot import BASE_FRAME, GRIPPER, TWIST_SIZE
+from so106_core.interface.view import PRESSING, ActionSchema
+from so106_core.robot import BASE_FRAME, GRIPPER, TOOL_FRAME, TWIST_SIZE
+from so106_core.scene import Obstacle, Shape, placed
 from so106_ros import clock, topics
 from so106_ros.client import arguments
 from so106_ros.client.arguments import Joints
 from so106_ros.client.commander import Commander
 from so106_ros.client.link import ArmState, Link
-from so106_ros.client.motion import Grip, Motion, Started
+from so106_ros.client.motion import Grip, Motion, MotionFailed, Started
 from so106_ros.client.parameters import RemoteParameters
+from so106_ros.client.scene import RemoteScene
 from so106_ros.wire.cdr import Writer
 from so106_ros.wire.chunks import encode_pose_chunk
-from so106_ros.wire.geometry import BASE_OR_TOOL, check_frame, encode_pose, encode_vector
+from so106_ros.wire.geometry import BASE_OR_TOOL, encode_pose, encode_vector, frame_name
 from so106_ros.wire.joints import encode_joints
+
+_PATH_LEAD_S = 0.1  # For a path to reach IK before its start is due.
 
 
 class Arm:
@@ -79,11 +84,105 @@ class Arm:
         """The time on the arm's clock [s since 1970]."""
         return self._link.now_s()
 
-    def move_to(self, pose: ArrayLike, *, straight: bool = False, wait: bool = True) -> Motion:
-        """Go to a pose around obstacles, or in a straight line on the present fold."""
-        target = arguments.poses(pose)
+    @cached_property
+    def _scene(self) -> RemoteScene:
+        return RemoteScene(self._link)
+
+    def frame_pose(self, frame: str) -> Array:
+        """The pose in `base_link` of a frame of the scene, or of tf's where tf2 is installed."""
+        return np.eye(4) if frame_name(frame) == BASE_FRAME else self._scene.pose(frame_name(frame))
+
+    def move_to(
+        self,
+        pose: ArrayLike,
+        *,
+        straight: bool = False,
+        speed_m_s: float | None = None,
+        frame: str = BASE_FRAME,
+        wait: bool = True,
+    ) -> Motion:
+        """Go to a pose around obstacles, or in a straight line on the present fold.
+
+        A move with a speed is always straight.
+        """
+        target = self.frame_pose(frame) @ arguments.poses(pose)
+        if speed_m_s is not None:
+            return self.move_through([target], speed_m_s, wait=wait)
         topic = topics.TARGET_POSE if straight else topics.GOAL_POSE
-        return _waited(self._commander.goal(topic, partial(encode_pose, pose=target), target), wait)
+        return _waited(self._commander.goal(topic, partial(encode_pose, pose=target)), wait)
+
+    def move_through(
+        self,
+        poses: ArrayLike,
+        speed_m_s: float,
+        *,
+        blend_m: float = 0.01,
+        frame: str = BASE_FRAME,
+        wait: bool = True,
+    ) -> Motion:
+        """Go in straight lines through poses (n × 4 × 4) at a speed, and rest on the last.
+
+        Each corner is rounded from `blend_m` before it. A tight one is taken more slowly.
+        """
+        from so106_ros.client.paths import timed_path
+
+        targets = self.frame_pose(frame) @ arguments.poses(poses, ndim=3)
+        times_s, path = timed_path(np.concatenate([[self.state.pose], targets]), speed_m_s, blend_m)
+        return _waited(self.send_pose_chunk(path, times_s=times_s + _PATH_LEAD_S), wait)
+
+    def move_until_contact(
+        self, shift_m: ArrayLike, speed_m_s: float = 0.03, *, frame: str = BASE_FRAME
+    ) -> Array:
+        """Move straight by up to x, y, z along a frame's axes, and return the pose at a contact.
+
+        It is the contact limit that ends the move, and the arm is left resting there. Raises
+        `MotionFailed` if it meets nothing, or is stopped by the table or a known obstacle.
+        """
+        if self.schema.mode != "position":
+            raise Refusal("move_until_contact needs position mode")
+        target = self.state.pose
+        axes = target if frame_name(frame) == TOOL_FRAME else self.frame_pose(frame)
+        target[:3, 3] += axes[:3, :3] @ arguments.vector(shift_m, 3, "the shift")
+        try:
+            self.move_through([target], speed_m_s)
+        except MotionFailed as failure:
+            if PRESSING not in str(failure):
+                raise
+            return self.state.pose
+        raise MotionFailed("the tool went the whole way, and met nothing")
+
+    def attach(
+        self,
+        name: str,
+        shape: Shape,
+        size: ArrayLike,
+        pose: ArrayLike | None = None,
+        mass_kg: float = 0.0,
+    ) -> None:
+        """Tell the stack of an object that the tool holds, centred at `pose` in `tcp`.
+
+        A box's size is its edges; a sphere's, its radius; a cylinder's, its radius and length.
+        """
+        from so106_description.scene_file import check_held_count, check_obstacle
+
+        sizes = tuple(arguments.vector(np.ravel(size), np.size(size), "the size").tolist())
+        thing = Obstacle(
+            str(name), shape, sizes, (0, 0, 0), mass=float(mass_kg) or None, frame=TOOL_FRAME
+        )
+        thing = placed(thing, np.eye(4) if pose is None else arguments.poses(pose))
+        check_obstacle(thing)
+        check_held_count({**self._scene.held(), thing.name: thing}.values())
+        if not thing.name or "/" in thing.name:
+            raise Refusal(f"a held object needs a name with no / in it, not {name!r}")
+        self._scene.set_held(thing.name, thing)
+
+    def detach(self, name: str | None = None) -> None:
+        """Tell the stack that the tool has let go of an object, or by default of all."""
+        held = self._scene.held()
+        if name is not None and name not in held:
+            raise Refusal(f"the tool holds no {name!r}: it holds {', '.join(held) or 'nothing'}")
+        for one in held if name is None else [name]:
+            self._scene.set_held(one, None)
 
     def move_joints(self, positions: Joints, *, wait: bool = True) -> Motion:
         """Go to these positions of the arm's joints, around obstacles."""
@@ -150,9 +249,7 @@ class Arm:
         start_s = self.now_s() if start_s is None else start_s
         self._commander.check_timely(start_s, times)
         data = encode_pose_chunk(clock.from_system(start_s), times, stack)
-        return self._commander.goal(
-            topics.POSE_TRAJECTORY, lambda _: data, stack[-1], start_s + times
-        )
+        return self._commander.goal(topics.POSE_TRAJECTORY, lambda _: data, start_s + times)
 
     def stream_joints(self, positions: Joints) -> None:
         """Head straight for these joint positions. Call it once, or for every step."""
@@ -181,17 +278,14 @@ class Arm:
         self._commander.stream(topics.TARGET_POSE, partial(encode_pose, pose=arguments.poses(pose)))
 
     def stream_delta(self, step: ArrayLike, frame: str = BASE_FRAME) -> None:
-        """Step from the commanded pose by a 4 × 4 shift and turn, in `base_link` or `tcp`."""
-        frame = check_frame(frame, BASE_OR_TOOL)
+        """Step from the commanded pose by a 4 × 4 shift and turn, along a frame's axes."""
+        frame = self._known(frame)
         encode = partial(encode_pose, pose=arguments.poses(step), frame=frame)
         self._commander.stream(topics.TARGET_DELTA, encode)
 
     def stream_twist(self, twist: ArrayLike, frame: str = BASE_FRAME) -> None:
         """Move the tool at 3 × m/s and 3 × rad/s. It stops 0.2 s after the last call."""
-        values, frame = (
-            arguments.vector(twist, TWIST_SIZE, "a twist"),
-            check_frame(frame, BASE_OR_TOOL),
-        )
+        values, frame = arguments.vector(twist, TWIST_SIZE, "a twist"), self._known(frame)
         self._commander.stream(
             topics.TARGET_TWIST, partial(encode_vector, values=values, frame=frame)
         )
@@ -231,6 +325,11 @@ class Arm:
         """Accept commands again after a stop or a fault. It moves nothing."""
         self._commander.trigger(topics.RESUME)
         self._await_halted(False)
+
+    def _known(self, frame: str) -> str:
+        if frame_name(frame) not in BASE_OR_TOOL:
+            self.frame_pose(frame)
+        return frame_name(frame)
 
     def _await_halted(self, halted: bool) -> None:
         def shown() -> bool:

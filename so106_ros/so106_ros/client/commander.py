@@ -60,9 +60,7 @@ class Commander:
                 self._warned_s = now_s + 1.0
                 log.warning("The arm refused %s: %s", topic.name, result.cause)
 
-    def goal(
-        self, topic: Topic, encode: Encode, pose: Array | None = None, due_s: Array | None = None
-    ) -> Motion:
+    def goal(self, topic: Topic, encode: Encode, due_s: Array | None = None) -> Motion:
         """Send a command to IK or the planner."""
 
         def resend(sent_s: float) -> Ticket | None:
@@ -72,7 +70,6 @@ class Commander:
         self.ready(topic)
         ticket = self._send(topic, encode)
         motion = Goal(self._link, topic, ticket, self._brake, () if due_s is None else due_s)
-        motion._pose = pose
         return follow(motion, resend if topic.delivery == "any" else None)
 
     def named_goal(self, service: Service) -> Motion:

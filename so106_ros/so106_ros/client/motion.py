@@ -170,14 +170,11 @@ class Grip(Motion):
 
 
 class Goal(Motion):
-    """A command to IK or the planner. It is done once the measured joints have settled too."""
+    """A command to IK or the planner. They judge the measured arm, which gets time to settle."""
 
     SETTLED_RAD = 0.004  # Under three encoder steps.
     SETTLE_S = 1.0
-    HELD_RAD = 0.1  # Further off than this after settling, the arm has not arrived.
-    MISS_M = 0.02  # Measured, so it allows for an arm whose model is rough.
 
-    _pose: Array | None = None  # Where the tool should end, if the command says.
     _reached_s = math.inf
 
     def _done(self, result: Result, status: Status, now_s: float) -> bool:
@@ -185,7 +182,7 @@ class Goal(Motion):
         if straight and status.values.get("path") == "detour":
             raise Ending("the straight line is cut: use straight=False to go around", brake=True)
         if result.state == "failed":  # IK goes on pressing against a guard.
-            raise Ending(result.cause, brake=status.values.get("cause") == "guard")
+            raise Ending(result.cause, brake=status.values.get("cause") in ("guard", "contact"))
         if result.state != "done" or self.consumed < self.steps:
             return False
         state, schema = self._link.state(), self._link.view().schema
@@ -193,15 +190,7 @@ class Goal(Motion):
             return True
         self._reached_s = min(self._reached_s, now_s)
         errors = np.abs(state.position - state.reference)[: schema.dof]
-        gap_m = 0.0 if self._pose is None else np.linalg.norm((state.pose - self._pose)[:3, 3])
-        if now_s < self._reached_s + self.SETTLE_S:
-            return bool(errors.max() < self.SETTLED_RAD and gap_m <= self.MISS_M)
-        if errors.max() > self.HELD_RAD:
-            joint = schema.joints[errors.argmax()]
-            raise Ending(f"{joint} is {errors.max():.2f} rad short: is something in the way?")
-        if gap_m > self.MISS_M:
-            raise Ending(f"the tool ended {1e3 * gap_m:.0f} mm from its target")
-        return True
+        return bool(errors.max() < self.SETTLED_RAD or now_s > self._reached_s + self.SETTLE_S)
 
 
 def follow(motion: Started, resend: Callable[[float], Ticket | None] | None = None) -> Started:

@@ -73,6 +73,8 @@ def _ask_for_priority(node: Node) -> bool:
 
 
 def _begin(node: Node, period_s: float, realtime: bool = False) -> LoopStatistics:
+    for slip in node.params.slips():
+        node.log.warning(slip)
     # What start-up built stays for good. Left in view, it makes a collection take 50 ms or more.
     gc.collect()
     gc.freeze()

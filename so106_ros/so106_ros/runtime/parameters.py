@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import rclpy.node
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
+from rclpy.exceptions import InvalidParameterValueException
 from rclpy.parameter import Parameter
 
 from so106_core.errors import Refusal
+from so106_ros.clock import NO_SIM_TIME
 
 T = TypeVar("T")
 Setter = Callable[[T], object] | None
+Span = tuple[float, float]  # The least and the greatest value.
 
 
 class _Entry(NamedTuple):
@@ -40,7 +49,8 @@ class Parameters:
     """Declares a node's parameters, and returns each one's value at start-up.
 
     Without `on_set` a parameter is read-only. With it, `on_set(value)` is called for the start-up
-    value and for each later one, and raises `Refusal` to refuse it.
+    value and for each later one, and raises `Refusal` to refuse it. A number's `span` is described
+    to ROS, so that tools can show it.
     """
 
     def __init__(self, node: rclpy.node.Node, on_refusal: Callable[[str, Refusal], None]) -> None:
@@ -55,51 +65,80 @@ class Parameters:
     def flag(self, name: str, default: bool, meaning: str, on_set: Setter[bool] = None) -> bool:
         return self._declare(name, default, meaning, _exactly(bool, "true or false"), on_set)
 
-    def integer(self, name: str, default: int, meaning: str, on_set: Setter[int] = None) -> int:
-        return self._declare(name, default, meaning, _exactly(int, "a whole number"), on_set)
+    def integer(self, name: str, default: int, meaning: str, span: tuple[int, int]) -> int:
+        return self._declare(name, default, meaning, _exactly(int, "a whole number"), None, span)
 
     def number(
-        self, name: str, default: float, meaning: str, on_set: Setter[float] = None
+        self, name: str, default: float, meaning: str, span: Span, on_set: Setter[float] = None
     ) -> float:
         """A finite number. An integer is taken too."""
-        return self._declare(name, float(default), meaning, _number, on_set)
+        return self._declare(name, float(default), meaning, _number, on_set, span)
 
     def numbers(
         self,
         name: str,
         default: float | Sequence[float],
-        count: int,
+        count: int | None,
         meaning: str,
+        span: Span,
         on_set: Setter[tuple[float, ...]] = None,
     ) -> tuple[float, ...]:
-        """`count` finite numbers, or one that stands for them all."""
+        """`count` finite numbers, or one that stands for them all. With None, `on_set` counts."""
 
         def convert(value: Any) -> tuple[float, ...]:
             values = [value] if isinstance(value, str | int | float | None) else list(value)
+            if count is None:
+                return tuple(map(_number, values))
             if len(values) not in (1, count):
                 raise Refusal(f"must be one number or {count}, not {len(values)}")
             return tuple(map(_number, values)) * (count // len(values))
 
         start = float(default) if isinstance(default, int | float) else list(map(float, default))
-        return self._declare(name, start, meaning, convert, on_set)
+        return self._declare(name, start, meaning, convert, on_set, span)
 
     def set(self, values: Mapping[str, Any]) -> None:
         """Change live parameters from inside the node."""
         self._node.set_parameters([Parameter(name, value=value) for name, value in values.items()])
 
+    def slips(self) -> list[str]:
+        """Say which of the values that were given at the start will have no effect."""
+        slips = [NO_SIM_TIME] if self._node.get_parameter("use_sim_time").value else []
+        for name in self._node._parameter_overrides.keys() - self._entries.keys():
+            for near in difflib.get_close_matches(name, self._entries, 1, 0.75):
+                slips.append(f"the parameter {name} is unknown and ignored: did you mean {near}?")
+        return slips
+
     def _declare(
-        self, name: str, default: Any, meaning: str, convert: Callable[[Any], T], on_set: Setter[T]
+        self,
+        name: str,
+        default: Any,
+        meaning: str,
+        convert: Callable[[Any], T],
+        on_set: Setter[T],
+        span: Span | None = None,
     ) -> T:
         # Dynamic typing, because ROS would refuse the integer 5 for a double.
         descriptor = ParameterDescriptor(
             description=meaning, dynamic_typing=True, read_only=on_set is None
         )
-        given = self._node.declare_parameter(name, default, descriptor).value
-        self._entries[name] = _Entry(convert, on_set)
+        if span:
+            low, high = span
+            descriptor.additional_constraints = f"{low:.10g} to {high:.10g}"
+            if isinstance(default, int):
+                descriptor.integer_range = [IntegerRange(from_value=low, to_value=high)]
+            else:
+                ends = FloatingPointRange(from_value=float(low), to_value=float(high))
+                descriptor.floating_point_range = [ends]
         try:
+            given = self._node.declare_parameter(name, default, descriptor).value
+            self._entries[name] = _Entry(convert, on_set)
             value = convert(given)
             if on_set:
                 on_set(value)
+        except InvalidParameterValueException:
+            raise Refusal(
+                f"parameter {name}: must be {descriptor.additional_constraints}"
+            ) from None
         except Refusal as refusal:
             raise Refusal(f"parameter {name}: {refusal}") from None
         return value
@@ -108,6 +147,8 @@ class Parameters:
         """Apply all of one request, or none of it."""
         applied: list[str] = []
         for parameter in parameters:
+            if (parameter.name, parameter.value) == ("use_sim_time", True):
+                return SetParametersResult(successful=False, reason=NO_SIM_TIME)
             if parameter.name not in self._entries:  # It is being declared, or is ROS's own.
                 continue
             try:

@@ -92,6 +92,6 @@ def run_node(name: str, body: Callable[[Node], object]) -> None:
 
 def declare_figures(node: Node) -> Figures:
     """Declare the parameters `tool` and `model`, which every node has, and return that arm."""
-    tool = node.params.text("tool", "gripper", "The tool on the flange: gripper or none")
+    tool = node.params.text("tool", "gripper", "The tool on the flange: gripper, none or a file")
     model = node.params.text("model", "", "A file from `so106 identify`; empty for the nominal arm")
     return figures_for(tool, model)

@@ -5,7 +5,7 @@ from so106_core.interface.source import MotionSource
 from so106_core.interface.view import ControllerView
 from so106_ros.runtime.node import Node, StatusPublisher
 from so106_ros.runtime.watch import ControllerWatch, SceneGate
-from so106_ros.topics import Topic
+from so106_ros.topics import ROUTE_TELEOP, Topic
 from so106_ros.wire.chunks import encode_chunk
 
 
@@ -23,7 +23,8 @@ class SourceLink:
         self._status = StatusPublisher(node, status)
         self._node = node
         self._started = False
-        self._scene = SceneGate(node, core.set_obstacles)
+        self._scene = SceneGate(node, core.set_obstacles, tf=route is not ROUTE_TELEOP)
+        self.frames = self._scene.frames
 
     def view(self, now_s: float) -> ControllerView:
         """The view to hand to the core with a command. Raises `Refusal` if it cannot be obeyed."""

@@ -11,6 +11,7 @@ from so106_core.interface.status import Status
 from so106_core.interface.view import ActionSchema, ControllerView
 from so106_core.scene import Obstacle
 from so106_ros import topics
+from so106_ros.runtime.frames import Frames
 from so106_ros.runtime.node import Node
 from so106_ros.wire.joints import decode_joints
 from so106_ros.wire.markers import SceneDecoder
@@ -24,10 +25,13 @@ OnScene = Callable[[tuple[Obstacle, ...], float], object]
 OnLoss = Callable[[float, str], object]
 
 
-def watch_scene(node: Node, on_scene: OnScene, on_loss: OnLoss | None = None) -> None:
+def watch_scene(
+    node: Node, on_scene: OnScene, on_loss: OnLoss | None = None, frames: Frames | None = None
+) -> None:
     """Call `on_scene(obstacles, now_s)` with the whole scene, whenever it changes.
 
     If the scene node has restarted without some of them, call `on_loss(now_s, cause)` first.
+    `frames` is kept up to date with the scene's.
     """
     decode = SceneDecoder()
     last: tuple[Obstacle, ...] | None = None
@@ -35,6 +39,8 @@ def watch_scene(node: Node, on_scene: OnScene, on_loss: OnLoss | None = None) ->
     def on_message(data: bytes, now_s: float) -> None:
         nonlocal last
         run, obstacles = decode.run, decode(data)
+        if frames:
+            frames.set_fixed(decode.frames)
         if on_loss and last and run != decode.run and (lost := set(last) - set(obstacles)):
             names = ", ".join(sorted(obstacle.name for obstacle in lost))
             on_loss(now_s, f"the scene node restarted and lost {names:.100}: publish them again")
@@ -50,9 +56,13 @@ class SceneGate:
 
     Attributes:
         open: Whether the node may move the arm: it has the scene, or is to run without one.
+        frames: The scene's, and with `tf`, those of tf too.
     """
 
-    def __init__(self, node: Node, on_scene: OnScene, on_loss: OnLoss | None = None) -> None:
+    def __init__(
+        self, node: Node, on_scene: OnScene, on_loss: OnLoss | None = None, *, tf: bool = False
+    ) -> None:
+        self.frames = Frames(node if tf else None)
         meaning = "Move nothing until `scene` has arrived"
         self.open = not node.params.flag("await_scene", False, meaning)
 
@@ -60,7 +70,7 @@ class SceneGate:
             on_scene(obstacles, now_s)
             self.open = True
 
-        watch_scene(node, take, on_loss)
+        watch_scene(node, take, on_loss, self.frames)
 
 
 class ControllerWatch:
@@ -95,6 +105,9 @@ class ControllerWatch:
             resumed_since_s=float(status.values.get("resumed_since_s", -math.inf)),
             fault=str(status.values.get("fault", "")),
             results=status.results,
+            contact_s=float(status.values.get("contact_since_s", -math.inf)),
+            shortfall=str(status.values.get("shortfall", "")),
+            offset=status.values.get("residual") is True,
         )
 
     def require(self, now_s: float) -> ControllerView:

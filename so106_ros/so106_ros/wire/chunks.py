@@ -19,7 +19,7 @@ from so106_core.interface.commands import Chunk, Owner
 from so106_core.interface.tickets import Ticket
 from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE
 from so106_ros.wire.cdr import Reader, Writer
-from so106_ros.wire.geometry import check_frame, pose_values, to_poses
+from so106_ros.wire.geometry import frame_name, pose_values, to_poses
 from so106_ros.wire.tickets import sent_suffix, split_sent
 
 MAX_LABEL = 200
@@ -30,11 +30,12 @@ _POSE_FIELDS = {"transforms": 7, "velocities": TWIST_SIZE, "accelerations": TWIS
 
 
 class PoseChunk(NamedTuple):
-    """Timed tool poses in `base_link`: pose i is due at stamp_s + times_s[i]."""
+    """Timed tool poses in `frame`: pose i is due at stamp_s + times_s[i]."""
 
     stamp_s: float
     times_s: Array  # (n,)
     poses: Array  # (n, 4, 4)
+    frame: str
 
 
 def _layout(offset: int, widths: Sequence[int]) -> np.dtype[Any]:
@@ -55,7 +56,8 @@ def _layout(offset: int, widths: Sequence[int]) -> np.dtype[Any]:
 
 def _read_points(reader: Reader, fields: dict[str, int]) -> tuple[Array, list[Array]]:
     """Return the points' times, and an n × width array for each field."""
-    count = reader.count()
+    if not (count := reader.count()):
+        return np.empty(0), [np.empty((0, 0))] * len(fields)
     check_point_count(count)
     start, lengths, widths = reader.offset, [], []
     for size in fields.values():
@@ -91,6 +93,8 @@ def _read_points(reader: Reader, fields: dict[str, int]) -> tuple[Array, list[Ar
 def _write_points(
     writer: Writer, times_s: Array, fields: dict[str, int], values: Sequence[Array | None]
 ) -> bytes:
+    if not len(times_s):
+        return writer.count(0).finish()
     check_point_count(len(times_s))
     if not (np.abs(times_s) < 2**31 - 1).all():
         raise Refusal("time_from_start must be finite")
@@ -120,16 +124,16 @@ def decode_chunk(data: bytes, now_s: float, source: Owner = Owner.DIRECT) -> Chu
     """Read a JointTrajectory from `joint_trajectory`, or from the private route of `source`.
 
     Names, times, positions and velocities are for the core to check. Accelerations and efforts are
-    checked here, and then dropped.
+    checked here, and then dropped. A field that is all NaN counts as absent.
     """
     reader = Reader(data)
     stamp_s, frame_id = reader.header(now_s)
     names = reader.names()
     times_s, (positions, velocities, *unused) = _read_points(reader, _JOINT_FIELDS)
     for what, values in zip(("acceleration", "effort"), unused, strict=True):
-        if values.size:
+        if not np.isnan(values).all():
             check_values(values, names, what)
-    given = velocities if velocities.size else None
+    given = None if np.isnan(velocities).all() else velocities
     if source is Owner.DIRECT:
         return Chunk(stamp_s, names, times_s, positions, given, label=frame_id[:MAX_LABEL])
     ticket_id, sent_s = split_sent(frame_id)
@@ -149,14 +153,13 @@ def decode_pose_chunk(data: bytes, now_s: float) -> PoseChunk:
     """Read and check a MultiDOFJointTrajectory. Its velocities and accelerations are dropped."""
     reader = Reader(data)
     stamp_s, frame_id = reader.header(now_s)
-    check_frame(split_sent(frame_id)[0])
     names = reader.names()
     if names not in ((), ("",), (TOOL_FRAME,)):
         raise Refusal(f"joint_names must be [{TOOL_FRAME!r}] or empty, not {str(list(names))[:60]}")
     times_s, (transforms, *unused) = _read_points(reader, _POSE_FIELDS)
+    check_times(times_s)
     if transforms.shape[1] != 7:
         raise Refusal(f"each point needs one transform, not {transforms.shape[1] // 7}")
-    if not all(np.isfinite(values).all() for values in unused):
+    if not all(np.isfinite(values).all() or np.isnan(values).all() for values in unused):
         raise Refusal("a velocity or an acceleration holds NaN or infinity")
-    check_times(times_s)
-    return PoseChunk(stamp_s, times_s, to_poses(transforms))
+    return PoseChunk(stamp_s, times_s, to_poses(transforms), frame_name(split_sent(frame_id)[0]))

@@ -30,12 +30,16 @@ class Stamped(NamedTuple):
     value: Array
 
 
-def check_frame(frame_id: str, frames: Sequence[str] = BASE_ONLY) -> str:
-    """Return the frame's name. An empty one means `base_link`."""
-    frame = frame_id.removeprefix("/") or BASE_FRAME
-    if frame not in frames:
+def frame_name(frame_id: str) -> str:
+    """An empty `frame_id` means `base_link`."""
+    return frame_id.removeprefix("/") or BASE_FRAME
+
+
+def check_frame(frame_id: str, frames: Sequence[str] | None = BASE_ONLY) -> str:
+    """Return the frame's name. With `frames` None, it is for the caller to look up."""
+    if frames is not None and frame_name(frame_id) not in frames:
         raise Refusal(f"unknown frame {frame_id[:40]!r}: use {' or '.join(frames)}")
-    return frame
+    return frame_name(frame_id)
 
 
 def check_pose_values(values: Sequence[float], where: str = "") -> None:
@@ -80,14 +84,16 @@ def pose_values(pose: Array) -> list[float]:
     return [x, y, z, *(part / norm for part in row)]
 
 
-def decode_pose(data: bytes, now_s: float, frames: Sequence[str] = BASE_ONLY) -> Stamped:
+def decode_pose(data: bytes, now_s: float, frames: Sequence[str] | None = BASE_ONLY) -> Stamped:
     """Read a PoseStamped."""
     reader = Reader(data)
     stamp_s, frame_id = reader.header(now_s)
     return Stamped(stamp_s, check_frame(frame_id, frames), to_poses(reader.doubles(7)[None])[0])
 
 
-def decode_vector(data: bytes, now_s: float, frames: Sequence[str] = BASE_OR_TOOL) -> Stamped:
+def decode_vector(
+    data: bytes, now_s: float, frames: Sequence[str] | None = BASE_OR_TOOL
+) -> Stamped:
     """Read a TwistStamped or a WrenchStamped: their bytes are alike."""
     reader = Reader(data)
     stamp_s, frame_id = reader.header(now_s)

@@ -22,6 +22,7 @@ _WORDS = (
     "guard",
     "last_guard",
     "mode",
+    "shortfall",
     "fault",
     "chunk",
     "gripper",

@@ -1,0 +1,192 @@
+"""The stream follower: for joint targets, one-point trajectories, and IK's streamed poses.
+
+It estimates the sender's motion, and trails that by as little as lets the arm stop near the last
+target if no more comes. So its lag grows with the stream's period, its jitter and its speed.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from so106_control.reference.estimator import MotionEstimator
+from so106_control.reference.limits import ACCELERATION, JERK, LOWER, UPPER, VELOCITY
+from so106_control.reference.motion import ConstantVelocity, Motion, PointToPoint
+from so106_core.arrays import Array
+from so106_core.chain import forward
+from so106_core.interface.commands import STREAM_PERIOD_S
+
+# How far past its last target a stream that stops dead may carry: the tool, and any joint.
+_OVERSHOOT_M, _OVERSHOOT_STEPS = 0.004, 16.0
+# No hand stops dead from over 0.3 m/s. From there the allowance grows, up to the way to brake.
+_SWIFT_HZ = 0.3 / _OVERSHOOT_M
+_LEAST_LAG = 0.9  # Periods. With less, every bend of the path would be overshot.
+_SAMPLES = 20.0  # The period and the jitter are measured over so many targets.
+_STILL_NOISE, _STILL_STEPS, _STILL_S = 1.3, 0.8, 0.2  # Within these, the sender is at rest.
+_EXACT_AFTER_S = 0.5  # A target that has repeated for so long is met exactly.
+_WRAPPED_FOR_S = 2.0
+_AHEAD_S, _AHEAD_STEPS, _PULL_HZ = 0.1, 12.0, 0.5  # See `_at_velocity`.
+
+
+class Sample(NamedTuple):
+    """One target of every joint."""
+
+    time_s: float  # When it was made, or is due.
+    position: Array
+    velocity: Array | None = None  # All zero: the arm must not pass it.
+
+
+class Extrapolation(ConstantVelocity):
+    """Steady motion within bounds. If no target follows in time, it goes to the last one."""
+
+    def __init__(
+        self, line: Sample, bounds: Array | None, rate: float, last: Array, overdue_s: float
+    ) -> None:
+        assert line.velocity is not None
+        super().__init__(line.time_s, line.position, line.velocity)
+        self._bounds, self.rate, self._last, self._overdue_s = bounds, rate, last, overdue_s
+
+    def sample(self, time_s: float, dt_s: float, desired: Array, bounds: Array) -> None:
+        super().sample(time_s, dt_s, desired, bounds)
+        if self._bounds is not None:
+            bounds[:] = self._bounds
+
+    def renewed(self, now_s: float, state: Array, limits: Array) -> Motion:
+        return PointToPoint(now_s, state, limits, self._last)
+
+    def successor(self, now_s: float, state: Array, limits: Array) -> Motion:
+        return self if now_s < self._overdue_s else self.renewed(now_s, state, limits)
+
+
+class StreamFollower:
+    """Tells a stream from separate goals. Ruckig aimed at each target would lag by 0.1 s.
+
+    Args:
+        step: One step of the joints' encoders.
+        chain: The arm's, by which to bound the tool's overshoot.
+    """
+
+    def __init__(self, step: float, chain: Array | None = None) -> None:
+        self._step, self._chain = step, chain
+        self.forget()
+
+    def forget(self) -> None:
+        self._last: Sample | None = None  # As it was sent.
+        self._arrived_s = self._changed_s = -math.inf
+        self._count, self._period_s = 0.0, 0.0
+        self._age_s = self._wait_s = self._wait_spread_s = self._horizon_s = 0.0
+
+    def unwrapped(self, position: Array, now_s: float) -> Array:
+        """A sender's angle that jumps by a turn has passed through ±π, and has not turned back."""
+        last, gap_s = self._last, now_s - self._arrived_s
+        if last is None or self._chain is None or gap_s > _WRAPPED_FOR_S:
+            self._turns = np.zeros(len(position))
+        else:
+            jump = position - last.position
+            wraps = np.round(jump / math.tau) * (np.abs(jump) > 0.75 * math.tau)
+            near = np.abs(jump - math.tau * wraps) < 0.25 * math.tau
+            self._turns = (self._turns - wraps * (gap_s <= STREAM_PERIOD_S)) * near
+        return position + math.tau * self._turns
+
+    def motion(
+        self, sample: Sample, now_s: float, state: Array, limits: Array, running: Motion | None
+    ) -> Motion:
+        """Take one more target, after `unwrapped` has, and return the motion that follows."""
+        last, gap_s = self._last, now_s - self._arrived_s
+        self._last, self._arrived_s = sample, now_s
+        target = (sample.position + math.tau * self._turns).clip(limits[LOWER], limits[UPPER])
+        if last is None or not np.array_equal(sample.position, last.position):
+            self._changed_s = now_s
+        if last is None or gap_s > STREAM_PERIOD_S:
+            self._count, self._held, self._moving = 0.0, target, False
+            self._estimator = MotionEstimator(target, self._step)
+            return PointToPoint(now_s, state, limits, target, sample.time_s)
+        dt_s = self._keep_time(sample.time_s - last.time_s, gap_s, now_s - sample.time_s)
+        patience_s = 1.5 * self._period_s + 2 * self._wait_spread_s + 0.01
+        overdue_s = max(now_s + patience_s, sample.time_s)
+        if sample.velocity is not None and sample.velocity.any():
+            self._estimator.jump(target)
+            line = self._at_velocity(sample._replace(position=target), now_s, dt_s, state, limits)
+            return Extrapolation(line, None, 40.0, target, overdue_s)
+
+        estimator = self._estimator
+        leap = limits[VELOCITY] * (dt_s + 0.04) + 6 * estimator.noise + 20 * self._step
+        if (np.abs(target - estimator.position - dt_s * estimator.velocity) > leap).any():
+            estimator.jump(target)
+        else:
+            estimator.update(target, dt_s, self._period_s)
+        line, bounds = self._trail(sample, limits)
+        assert line.velocity is not None
+        behind = line.position + (now_s - line.time_s) * line.velocity - state[0]
+        repeated = now_s - self._changed_s > _EXACT_AFTER_S
+        if isinstance(running, PointToPoint) and np.array_equal(running.target, target):
+            return running
+        if repeated or (np.abs(behind) > leap).any():  # A far goal is reached by a straight line.
+            return PointToPoint(now_s, state, limits, target)
+        rate = min(2.6 / self._period_s, 12.0 + 3.0 * estimator.bandwidth, 90.0)
+        return Extrapolation(line, bounds, rate, target, overdue_s)
+
+    def _keep_time(self, stamped_s: float, gap_s: float, age_s: float) -> float:
+        """Measure the stream's timing, and return the time since the last target."""
+        dt_s = stamped_s if 0.0 < stamped_s <= STREAM_PERIOD_S else gap_s
+        dt_s = max(dt_s, 0.25 * self._period_s, 1e-3)
+        self._count += 1.0
+        share = max(1 / self._count, 1 / _SAMPLES)
+        self._period_s += share * (dt_s - self._period_s)
+        self._age_s += share * (age_s - self._age_s)
+        # The wait is how old a target has become by the time that the next one arrives.
+        surprise_s = age_s + dt_s - self._wait_s
+        self._wait_s += share * surprise_s
+        if self._count > 1.0:
+            self._wait_spread_s += share * (abs(surprise_s) - self._wait_spread_s)
+        change_s = self._wait_s + 2.0 * self._wait_spread_s - self._horizon_s
+        most_s = 0.08 * dt_s if self._count > 4.0 else math.inf  # A change in lag is one in speed.
+        self._horizon_s += min(max(change_s, -most_s), most_s)
+        return dt_s
+
+    def _trail(self, sample: Sample, limits: Array) -> tuple[Sample, Array]:
+        """Return the line to follow, and the bounds (2 × n) within which the arm must stop."""
+        position, velocity = self._estimator.position, self._estimator.velocity
+        noise = self._estimator.noise
+        band = np.maximum(_STILL_NOISE * noise, _STILL_STEPS * self._step)
+        band *= 1.0 + _SAMPLES / (_SAMPLES / 2 + self._count**1.5)  # At first little is known.
+        left = self._moving or bool((np.abs(position - self._held) > band).any())
+        self._moving = left and bool((np.abs(velocity) * _STILL_S > band).any())
+        self._held = position if left else self._held
+        if not self._moving:  # The least stir of the reference would rattle the arm's backlash.
+            position, velocity = self._held, 0.0 * velocity
+        velocity = velocity.clip(-limits[VELOCITY], limits[VELOCITY])
+        speed = np.abs(velocity) + 1e-9
+        peak = np.minimum(limits[ACCELERATION], np.sqrt(speed * limits[JERK]))
+        braking_s = float((speed / peak + peak / limits[JERK]).max()) / 2
+        reach_s = 0.0
+        if sample.velocity is None:
+            pace = float(speed.max()) / (_OVERSHOOT_STEPS * self._step)  # Overshoots a second.
+            if self._chain is not None:
+                tool = forward(self._chain, position)[1][:3] @ velocity
+                pace = max(pace, math.sqrt(tool @ tool) / _OVERSHOOT_M)
+            swift_s = min((pace / _SWIFT_HZ) ** 3 / pace, braking_s)
+            reach_s = min(max(1.0 / pace, swift_s), 0.2)
+        lag_s = max(
+            self._horizon_s + braking_s + 0.003 - reach_s, self._age_s + _LEAST_LAG * self._period_s
+        )
+        room = speed * reach_s + (noise if sample.velocity is None else 0.0)
+        line = Sample(sample.time_s + max(lag_s, 0.0), position, velocity)
+        return line, np.array([position - room, position + room])
+
+    def _at_velocity(
+        self, sample: Sample, now_s: float, dt_s: float, state: Array, limits: Array
+    ) -> Sample:
+        """Follow a point that has a velocity.
+
+        A servoing node steps from the measured position, which is always a little old. Held to such
+        points, the arm would crawl. So the reference may run somewhat ahead of them.
+        """
+        assert sample.velocity is not None
+        velocity = sample.velocity / max(np.abs(sample.velocity / limits[VELOCITY]).max(), 1.0)
+        ahead = state[0] - sample.position - (now_s - sample.time_s) * velocity
+        most = _AHEAD_S * np.abs(velocity) + _AHEAD_STEPS * self._step
+        kept = ahead.clip(-most, most) * (ahead * velocity >= 0.0) * (1.0 - _PULL_HZ * dt_s)
+        return Sample(sample.time_s, sample.position + kept, velocity)
