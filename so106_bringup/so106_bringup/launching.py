@@ -14,8 +14,11 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 import so106_teleop
 from so106_bringup.nodes import BACKENDS, Options
+from so106_bringup.params_file import read_parameters
+from so106_core.errors import LAUNCHED
 from so106_description.figures import load_figures
 from so106_description.urdf import build_urdf
+from so106_ros.clock import NO_SIM_TIME
 
 RVIZ_FILE = Path(so106_teleop.__file__).with_name("so106.rviz")
 
@@ -25,7 +28,12 @@ _BOOLEANS = ["true", "false", "True", "False"]
 
 def _typed(parameters: dict[str, Any]) -> list[dict[str, Any]]:
     """Without a type, launch_ros reads each string as YAML."""
-    return [{k: ParameterValue(v, value_type=type(v)) for k, v in parameters.items()}]
+    return [
+        {
+            name: ParameterValue(value, value_type=str) if isinstance(value, str) else value
+            for name, value in parameters.items()
+        }
+    ]
 
 
 def _on_backend_exit(event: Any, context: Any) -> list[Any]:
@@ -58,6 +66,8 @@ def _nodes(context: Any, fixed: dict[str, Any]) -> list[Any]:
         for option in fields(Options)
         if option.name not in fixed
     }
+    if not values["namespace"].startswith("/"):  # It goes under any that PushRosNamespace has set.
+        values["namespace"] = f"{given.get('ros_namespace', '').rstrip('/')}/{values['namespace']}"
     options = Options(**values, **fixed)
     options.check()
     nodes = [
@@ -66,14 +76,17 @@ def _nodes(context: Any, fixed: dict[str, Any]) -> list[Any]:
             executable=row.name,
             namespace=options.absolute_namespace,
             parameters=_typed(options.parameters(row)),
-            additional_env=options.environment(row),
+            additional_env={**options.environment(row), LAUNCHED: "1"},
             output="screen",
             on_exit=_on_backend_exit if row.name in BACKENDS else None,
         )
         for row in options.nodes()
     ]
+    if given["use_sim_time"].lower() == "true":
+        nodes.append(LogInfo(msg=f"WARNING: {NO_SIM_TIME}"))
+    limits = read_parameters(options.params_file, options.absolute_namespace, "controller")
     description = {
-        "robot_description": build_urdf(load_figures(options.tool)),
+        "robot_description": build_urdf(load_figures(options.tool), limits.get("max_velocity")),
         "publish_frequency": 100.0,
     }
     nodes.append(_stock_node("robot_state_publisher", options, parameters=_typed(description)))
@@ -96,10 +109,11 @@ def describe(**fixed: Any) -> LaunchDescription:
         for option in fields(Options)
         if option.name not in fixed
     ]
+    switches = {"use_sim_time": ("false", "Not supported: true only gives a warning")}
     if fixed.get("teleop"):
-        arguments.append(
-            DeclareLaunchArgument(
-                "rviz", default_value="true", description="Open rviz", choices=_BOOLEANS
-            )
-        )
+        switches["rviz"] = "true", "Open rviz"
+    arguments += [
+        DeclareLaunchArgument(name, default_value=default, description=meaning, choices=_BOOLEANS)
+        for name, (default, meaning) in switches.items()
+    ]
     return LaunchDescription([*arguments, OpaqueFunction(function=_nodes, args=[fixed])])

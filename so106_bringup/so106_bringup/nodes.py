@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, fields
 from importlib.util import find_spec
 from typing import Any
 
+from so106_bringup.params_file import read_parameters
 from so106_core.errors import So106Error
 from so106_teleop.address import DEFAULT_ADDRESS, parse_address
 
+_OF_THE_STACK = ("backend", "namespace", "teleop", "params_file")  # No one node takes these.
 BACKENDS = ("sim", "hardware")
 DISCOVERY_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 
@@ -35,7 +37,7 @@ class Options:
 
     backend: str = _option("sim", "MuJoCo, or a real arm on a serial port", "", *BACKENDS)
     scene: str = _option("", "A scene file, or an example: cube, shelf or wall", "FILE")
-    tool: str = _option("gripper", "The tool on the flange", "", "gripper", "none")
+    tool: str = _option("gripper", "The tool on the flange: gripper, none or a tool file", "TOOL")
     model: str = _option("", "This arm's model, from `so106 identify`", "FILE")
     namespace: str = _option("", "Put every topic under this name, for a second arm", "NAME")
     teleop: bool = _option(False, "Serve teleoperation, for a browser and for rviz")
@@ -49,6 +51,7 @@ class Options:
     trust_calibration: bool = _option(
         False, "hardware: you have checked zero, direction and model, so allow every command"
     )
+    params_file: str = _option("", "ROS parameters for the nodes, as YAML", "FILE")
 
     def check(self) -> None:
         """Raise `So106Error` for a mistake, once, before several nodes would each report it."""
@@ -63,17 +66,14 @@ class Options:
             value, choices = getattr(self, option.name), option.metadata["choices"]
             if choices and value not in choices:
                 raise So106Error(f"{option.name} must be {' or '.join(choices)}, not {value!r}")
-            if value != option.default and option.name not in {
-                *used,
-                "backend",
-                "namespace",
-                "teleop",
-            }:
+            if value != option.default and option.name not in {*used, *_OF_THE_STACK}:
                 raise So106Error(f"{option.name} does not apply to the {self.backend} back end")
         if not re.fullmatch(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?", self.namespace, re.ASCII):
             raise So106Error(
                 f"namespace {self.namespace!r} must be letters, digits and _, not led by a digit"
             )
+        for node in self.nodes():
+            self.parameters(node)
         figures_for(self.tool, self.model)
         load_scene(self.scene, quiet=True)  # The scene node gives any warnings.
 
@@ -87,14 +87,13 @@ class Options:
         wanted |= {"teleop": self.teleop, "actions": find_spec("control_msgs") is not None}
         return [node for node in NODES if wanted.get(node.name, True)]
 
-    def parameters(self, node: NodeRow) -> dict[str, str | bool]:
-        """The node's parameters that differ from their defaults."""
-        given = {name: getattr(self, name) for name in node.options}
-        if node.moves_arm:
-            given["await_scene"] = True
-        return {
-            name: value for name, value in given.items() if value != getattr(Options, name, None)
-        }
+    def parameters(self, node: NodeRow) -> dict[str, Any]:
+        """The node's parameters: those of `params_file`, then the options that were given."""
+        parameters = read_parameters(self.params_file, self.absolute_namespace, node.name)
+        for name in node.options:
+            if getattr(self, name) != getattr(Options, name):
+                parameters[name] = getattr(self, name)
+        return parameters | ({"await_scene": True} if node.moves_arm else {})
 
     def environment(self, node: NodeRow) -> dict[str, str]:
         """Variables for the node's process. Without a window, MuJoCo need not look for OpenGL."""

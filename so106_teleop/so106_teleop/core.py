@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,20 +22,21 @@ from so106_core.scene import Obstacle, Scene
 from so106_ik import Kinematics
 from so106_ik.poses import checked_pose, gaps
 from so106_ik.tracker import IkCore
+from so106_teleop.drag import Drag, is_same
 from so106_teleop.orders import Call, Order, PoseGoal
+from so106_teleop.sliders import Sliders
+from so106_teleop.wording import plain
 
 HEARTBEAT_PERIOD_S = 0.05
-# A hand that holds still sends nothing, just like a front end that has hung. The wait is long
+# A hand that holds still looks just like a front end that has hung. The wait is long
 # because the arm stands still meanwhile, whereas letting go too soon hands it to a policy.
 ABANDONED_AFTER_S = 30.0
 TAKE_OVER_AFTER_S = 1.0  # Another person may grab a handle that has been still for so long.
 NOTICE_S = 5.0
-JOG_SPEED_RAD_S = 0.6  # A slider jumps at a click, or at each digit typed.
-JOG_LABEL = "slider"
 
 _STOP = Call("stop")
-_SAME_M, _SAME_RAD = 1e-3, 5e-3
-_PLANNER_HINT = "; send it to planner/goal_pose"
+_STALE_S = 1.0  # A window may show the handle where it was this long ago.
+_NONE = np.empty(0)
 _SILENT = "the controller is not publishing: is it running, with its back end?"
 
 
@@ -45,16 +45,6 @@ class Miss(NamedTuple):
 
     pose: Array
     reason: str
-
-
-@dataclass
-class _Drag:
-    who: str
-    began_s: float
-    moved_s: float
-    held: bool = True
-    unsent: bool = False  # IK has yet to get the newest target.
-    granted: bool = False  # The controller has confirmed the grab.
 
 
 class Teleop:
@@ -67,6 +57,8 @@ class Teleop:
         handle: Where to draw the handle. None until the controller is heard.
         miss: The target, if it is out of reach.
         live: Whether the arm follows the handle. If not, the handle only marks a goal to plan to.
+        asked: What the operator has asked of the arm, for the node to publish and clear: poses, and
+            joint positions. A target with no joints takes the last one back.
     """
 
     period_s = IkCore.period_s
@@ -82,11 +74,15 @@ class Teleop:
         self._ik.anticipate = False  # A hand stops without warning.
         self._kinematics = Kinematics(figures=figures, avoid=Scene())
         self._view: ControllerView | None = None
-        self._drag: _Drag | None = None
+        self._drag: Drag | None = None
+        self.sliders = Sliders()
+        self.asked: list[Array | JointTarget] = []
         self._target: Array | None = None
         self._orders: list[Order] = []
         self._next_move: tuple[Order, float] | None = None
         self._notice, self._notice_s = "", -math.inf
+        self._shortfall = ""  # Why the last move ended short. It stands until the next one.
+        self._arm_moved_s = -math.inf
         self._clicks, self._beat_s = Admission(), -math.inf
         self._judged: object = None
 
@@ -111,24 +107,38 @@ class Teleop:
         """Who holds the handle; empty if nobody does."""
         return self._drag.who if self._drag and self._drag.held else ""
 
-    def grab(self, who: str, now_s: float) -> None:
-        """Take hold of the handle. If the arm follows it, that excludes every other source."""
+    def grab(self, who: str, now_s: float, seen: ArrayLike | None = None) -> None:
+        """Take hold of the handle. If the arm follows it, that excludes every other source.
+
+        `seen` is where that window shows the handle, if it says.
+        """
         drag = self._drag
         if drag and self.holder not in ("", who) and now_s - drag.moved_s < TAKE_OVER_AFTER_S:
             raise Refusal("someone else is dragging the handle")
         view = self._require_view()
+        pose = None if seen is None else checked_pose(seen, "the handle's pose")
+        relative = self.live and (pose is not None or now_s - self._arm_moved_s < _STALE_S)
         if self.live:
             view.check_calibrated()
             view.check_accepts(Owner.TELEOP)
-            self._ik.brake()
-            self._target = self._next_move = None
-        self._drag = _Drag(who, now_s, now_s)
+            if self._target is not None and not self.miss:  # The handle is where it was left.
+                relative &= pose is not None and not is_same(pose, self._target)
+            self.let_go()
+        self._drag, self._shortfall = Drag(who, now_s, now_s, relative, pose), ""
 
     def drag(self, who: str, pose: ArrayLike, now_s: float) -> None:
         """Move the handle. Only its holder can, so a drag that was cut short stays dead."""
         if self._drag and self.holder == who:
-            self._target = checked_pose(pose, "the handle's pose")
-            self._drag.moved_s, self._drag.unsent = now_s, self.live
+            tool = self._tool(self._require_view())
+            target = self._drag.target(checked_pose(pose, "the handle's pose"), tool)
+            if target is not None:
+                self._target, self._drag.moved_s, self._drag.unsent = target, now_s, self.live
+
+    def place(self, pose: Array, now_s: float) -> None:
+        """Put the handle at a pose, as a drag there would."""
+        self.grab("the panel", now_s)
+        self._drag = Drag("the panel", now_s, now_s, False, None, held=False, unsent=self.live)
+        self._target = checked_pose(pose, "the handle's pose")
 
     def release(self, who: str, now_s: float) -> None:
         """Let go. The arm goes on to where the handle was left, unless another source takes it."""
@@ -142,7 +152,10 @@ class Teleop:
 
     def let_go(self) -> None:
         """End the drag, brake a move of our own, and forget any that has not begun."""
+        if self.sliders.targets or (self.live and self._target is not None and not self.miss):
+            self.asked.append(JointTarget(0.0, (), _NONE, _NONE, _NONE))
         self._ik.brake()
+        self.sliders.brake()
         self._drag = self._target = self._next_move = self.miss = None
 
     def set_live(self, live: bool) -> None:
@@ -162,6 +175,8 @@ class Teleop:
     def home(self, now_s: float) -> None:
         self._require_view().check_accepts(Owner.TELEOP)
         self._move(Call("home"), now_s)
+        home = self.figures.poses["home"]
+        self.asked.append(JointTarget(now_s, self.figures.arm_names, home, _NONE, _NONE))
 
     def plan_to(self, now_s: float, pose: ArrayLike | None = None) -> None:
         """Plan to the miss if there is one, or else to the handle, which was seen at `pose`."""
@@ -171,9 +186,10 @@ class Teleop:
         tool = self._tool(view)
         choices = (self.miss.pose if self.miss else None, pose, self._target, tool)
         goal = checked_pose(next(choice for choice in choices if choice is not None), "the goal")
-        if _is_same(goal, tool):
+        if is_same(goal, tool):
             raise Refusal("the arm is already there: switch off following, then drag the handle")
         self._move(PoseGoal(goal), now_s)
+        self.asked.append(goal)
 
     def jog(self, name: str, position: float, now_s: float) -> None:
         """Move one joint [rad], slowly, or set the gripper's opening [m]."""
@@ -183,23 +199,28 @@ class Teleop:
         check_positions(values, [name], floats(schema.lower)[at], floats(schema.upper)[at])
         check_running(view.state, view.fault)
         if name == GRIPPER:  # It is owned apart from the arm, so it need not wait for a drag.
-            self._orders.append(JointTarget(now_s, (name,), values, np.empty(0), np.empty(0)))
+            self._orders.append(JointTarget(now_s, (name,), values, _NONE, _NONE))
             return
         check_free(Owner.TELEOP, schema.mode, view.grabbed)
-        times_s = np.abs(values - view.position[at]) / JOG_SPEED_RAD_S
-        self._move(Chunk(now_s, (name,), times_s, values[None], label=JOG_LABEL), now_s)
+        self._move(None, now_s)
+        self._ik.release()
+        self.sliders.move(name, position)
+        names, goal = tuple(self.sliders.targets), floats(list(self.sliders.targets.values()))
+        self.asked.append(JointTarget(now_s, names, goal, _NONE, _NONE))
 
     def notify(self, text: str, now_s: float) -> None:
         """Show the user a line for a few seconds."""
-        self._notice, self._notice_s = text, now_s
+        self._notice, self._notice_s = plain(text), now_s
 
     def notice(self, now_s: float) -> str:
         """The line to show just now; empty if there is nothing to say."""
         if now_s - self._notice_s < NOTICE_S:
             return self._notice
         if self._view is None:
-            return _SILENT
-        return f"{self._view.state}: nothing moves until Resume" if self._view.halted else ""
+            return plain(_SILENT)
+        if self._view.halted:
+            return f"{self._view.state}: nothing moves until you press Resume"
+        return plain(self._shortfall)
 
     def observe(self, now_s: float, view: ControllerView | None) -> None:
         """Take in the controller, or its silence, and end a drag that must not go on."""
@@ -231,16 +252,20 @@ class Teleop:
             drag.granted = True
             if drag.unsent and self._target is not None:
                 self._ik.set_pose(self._target, now_s, view)
+                self.asked.append(self._target)
                 drag.unsent = False
         if drag and not (drag.held or drag.unsent):
             self._drag = None
-        chunk = self._ik.update(now_s, view)
+        if view.velocity[: self.figures.dof].any():
+            self._arm_moved_s = now_s
+        chunk, slid = self._ik.update(now_s, view), self.sliders.chunk(now_s, view)
+        self._shortfall = self.sliders.shortfall(now_s, view) or self._shortfall
         tool = self._tool(view)
         if self.live:
             self._follow(tool)
         else:
             self._mark(tool, view)
-        return chunk
+        return chunk or slid
 
     def heartbeat(self, now_s: float) -> bool | None:
         """What to send on the grab topic just now: True while grabbed, then False once."""
@@ -276,9 +301,9 @@ class Teleop:
     def status(self) -> Status:
         """Return `idle`, `grabbed`, `tracking` (released, but on its way) or `unreachable`."""
         ik = self._ik.status()
-        tracking = self._drag is not None or ik.state == "tracking"
+        tracking = self._drag is not None or ik.state == "tracking" or self.sliders.targets
         state = "grabbed" if self.holder else "tracking" if tracking else "idle"
-        reason = self.miss.reason if self.miss else ""
+        reason = self.miss.reason if self.miss else self._shortfall
         return Status("unreachable" if self.miss else state, {"reason": reason}, ik.results)
 
     def _require_view(self) -> ControllerView:
@@ -290,10 +315,13 @@ class Teleop:
         """The commanded pose. The measured one trembles, and a grab there would be a step."""
         return self._kinematics.fk(view.position[: self.figures.dof])
 
-    def _move(self, order: Order, now_s: float) -> None:
+    def _move(self, order: Order | None, now_s: float) -> None:
         if self.holder and self.live:
             raise Refusal("teleoperation holds the arm: release the handle")
-        self._drag, self._next_move = None, (order, now_s)
+        if order:
+            self.sliders.forget()
+        self._drag, self._shortfall = None, ""
+        self._next_move = None if order is None else (order, now_s)
 
     def _cut_short(self, why: str, now_s: float) -> None:
         self.let_go()
@@ -302,16 +330,20 @@ class Teleop:
     def _follow(self, tool: Array) -> None:
         """Keep the handle on the target while the arm is on its way, and else on the tool."""
         status = self._ik.status()
+        if status.state == "idle" and self._target is not None and not self._drag:
+            last = next(reversed(status.results), None)
+            if last and last.state == "failed" and not is_same(self._target, tool):
+                self._shortfall = f"{1e3 * gaps(self._target, tool)[0]:.0f} mm short: {last.cause}"
         if not self._drag and status.state in ("idle", "reached"):
             self._target = None
         target, cause = self._target, str(status.values.get("cause", ""))
-        reason = str(status.values["reason"]).removesuffix(_PLANNER_HINT)
+        reason = plain(str(status.values["reason"]))
         self.miss = Miss(target, reason or _words(cause)) if cause and target is not None else None
         self.handle = tool if target is None or (self.miss and not self._drag) else target
 
     def _mark(self, tool: Array, view: ControllerView) -> None:
         """Leave the handle where it was put until the arm gets there, and say if it cannot."""
-        if self._target is not None and not self._drag and _is_same(self._target, tool):
+        if self._target is not None and not self._drag and is_same(self._target, tool):
             self._target = None
         target = self._target
         self.handle = tool if target is None else target
@@ -321,11 +353,6 @@ class Teleop:
             outcome = self._kinematics.solve(target, view.position[: self.figures.dof]).status
             self.miss = None if outcome == "ok" else Miss(target, _words(str(outcome)))
         self._judged = target
-
-
-def _is_same(first: Array, second: Array) -> bool:
-    distance_m, angle_rad = gaps(first, second)
-    return distance_m < _SAME_M and angle_rad < _SAME_RAD
 
 
 def _words(cause: str) -> str:

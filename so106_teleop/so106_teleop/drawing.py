@@ -1,8 +1,8 @@
-"""The browser page's 3D view: the arm, its other folds, the obstacles and the plan."""
+"""The browser page's 3D view: the arm, its other folds, obstacles, objects and the plan."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import islice
 from typing import Any
 
@@ -13,11 +13,12 @@ from scipy.spatial.transform import Rotation
 
 from so106_core.arrays import Array, floats
 from so106_core.chain import link_frames, pack_chain
-from so106_core.robot import Figures
+from so106_core.robot import TOOL_FRAME, Figures
 from so106_core.scene import Obstacle
 from so106_description.appearance import COLOURS, Part, finger_parts, link_parts
 
 _FAINT, _OBSTACLE, _PLAN = (30, 90, 210), (217, 140, 64), (20, 160, 90)
+_LOOSE, _GRASPED = (33, 128, 217), (40, 190, 90)
 _TABLE: dict[str, Any] = {
     "plane_color": (120, 135, 155),
     "plane_opacity": 0.6,
@@ -59,6 +60,7 @@ class Drawing:
         self._faint = [self._add_faint(f"/folds/{i}", parts) for i, parts in enumerate(bodies[1:])]
         self._joints = self._folds = self._plan = np.empty(0)
         self._obstacles: dict[int, tuple[tuple[Obstacle, bool], Any]] = {}
+        self._objects: dict[int, tuple[object, Any]] = {}
         self._line: Any = None
         scene.add_grid("/table", 1.5, 1.5, cell_size=0.05, section_size=0.25, **_TABLE)
 
@@ -102,7 +104,18 @@ class Drawing:
             if i in drawn:
                 drawn.pop(i)[1].remove()
             if i in wanted:
-                drawn[i] = wanted[i], self._add_obstacle(f"/obstacles/{i}", *wanted[i])
+                drawn[i] = wanted[i], self._add_obstacle(i, *wanted[i])
+
+    def show_objects(self, objects: Sequence[Obstacle], grasped: Set[str]) -> None:
+        """Place the sim's loose objects. One that is grasped turns green."""
+        for i in [i for i in self._objects if i >= len(objects)]:
+            self._objects.pop(i)[1].remove()
+        for i, thing in enumerate(objects):
+            colour = _GRASPED if thing.name in grasped else _LOOSE
+            if self._objects.get(i, (None,))[0] != (look := (thing.shape, thing.size, colour)):
+                self._objects[i] = look, self._add_shape(f"/objects/{i}", thing, color=colour)
+            shape = self._objects[i][1]
+            shape.position, shape.wxyz = thing.position, to_wxyz(thing.pose)
 
     def _body_poses(self, q: Array) -> Array:
         """Return each body's rigid motion from the zero pose (n × 3 × 4), fingers last."""
@@ -138,17 +151,19 @@ class Drawing:
             visible=False,
         )
 
-    def _add_obstacle(self, name: str, obstacle: Obstacle, named: bool) -> viser.FrameHandle:
-        scene, size, shape = self._scene, obstacle.size, f"{name}/shape"
-        frame = scene.add_frame(name, show_axes=False, position=obstacle.position)
-        wxyz = to_wxyz(Rotation.from_rotvec(obstacle.rotation).as_matrix())
-        look: dict[str, Any] = {"color": _OBSTACLE, "opacity": 0.8, "wxyz": wxyz}
-        if obstacle.shape == "box":
-            scene.add_box(shape, dimensions=floats(size), **look)
-        elif obstacle.shape == "sphere":
-            scene.add_icosphere(shape, size[0], **look)
-        else:
-            scene.add_cylinder(shape, size[0], size[1], **look)
+    def _add_obstacle(self, index: int, obstacle: Obstacle, named: bool) -> viser.FrameHandle:
+        name, pose = f"/obstacles/{index}", obstacle.pose
+        if obstacle.frame == TOOL_FRAME:  # It rides on the tool's body.
+            name, pose = f"/arm/{self._figures.dof}/held{index}", self._figures.tcp @ pose
+        frame = self._scene.add_frame(name, show_axes=False, position=pose[:3, 3])
+        self._add_shape(f"{name}/shape", obstacle, color=_OBSTACLE, opacity=0.8, wxyz=to_wxyz(pose))
         if named:  # A label is drawn glyph by glyph: it is never read as markup.
-            scene.add_label(f"{name}/name", obstacle.name[:40], anchor="center-center")
+            self._scene.add_label(f"{name}/name", obstacle.name[:40], anchor="center-center")
         return frame
+
+    def _add_shape(self, name: str, thing: Obstacle, **look: Any) -> Any:
+        if thing.shape == "box":
+            return self._scene.add_box(name, dimensions=floats(thing.size), **look)
+        if thing.shape == "sphere":
+            return self._scene.add_icosphere(name, thing.size[0], **look)
+        return self._scene.add_cylinder(name, thing.size[0], thing.size[1], **look)

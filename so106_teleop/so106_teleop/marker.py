@@ -1,7 +1,7 @@
-"""What rviz draws: the handle with its menu, and a note beside it when there is one to show.
+"""What rviz draws: the handle with its menu, a note, and a Stop button that never moves.
 
-The note is a marker of its own, because rviz moves a marker back and rebuilds its menu when it is
-replaced, which would disturb a drag.
+The note is a marker of its own, because rviz moves a marker back when it is replaced, which would
+disturb a drag. No marker is ever erased, or a click in its open menu would be lost.
 """
 
 from __future__ import annotations
@@ -18,9 +18,10 @@ from so106_core.arrays import Array
 from so106_core.robot import BASE_FRAME
 from so106_ros.wire.geometry import pose_values
 
-HANDLE, NOTE = "tool", "note"
+HANDLE, NOTE, STOP = "tool", "note", "stop"
 
 _SCALE_M = 0.12
+_STOP_AT_M = (-0.16, 0.0, 0.22)  # Behind the base, where the arm seldom hides it.
 _HALF = 0.5**0.5
 # A control acts along or about its own x axis. These turn it onto the tool's axes (x, y, z, w).
 _AXES = {"x": (0.0, 0.0, 0.0, 1.0), "y": (0.0, 0.0, _HALF, _HALF), "z": (0.0, -_HALF, 0.0, _HALF)}
@@ -53,11 +54,13 @@ def _entry(entry: Entry, prefix: str = "") -> Any:
     return MenuEntry(id=int(entry), title=title, command_type=MenuEntry.FEEDBACK)
 
 
-def _ball(mode: int, diameter_m: float, colour: tuple[float, float, float]) -> Any:
+def _ball(
+    mode: int, diameter_m: float, colour: tuple[float, float, float], alpha: float = 0.7
+) -> Any:
     ball = Marker(
         type=Marker.SPHERE,
         scale=Vector3(x=diameter_m, y=diameter_m, z=diameter_m),
-        color=ColorRGBA(r=colour[0], g=colour[1], b=colour[2], a=0.7),
+        color=ColorRGBA(r=colour[0], g=colour[1], b=colour[2], a=alpha),
     )
     return InteractiveMarkerControl(
         name="ball", interaction_mode=mode, always_visible=True, markers=[ball]
@@ -80,15 +83,28 @@ def handle_marker(*, gripper: bool, live: bool) -> Any:
 
 
 def note_marker(text: str, *, missed: bool) -> Any:
-    """Return a line of text: over a red ball with a menu for a missed target, or else alone."""
+    """Return a line of text: over a red ball for a missed target, or alone. It may be empty."""
     control = InteractiveMarkerControl
     plain = text.replace("°", " deg").encode("ascii", "replace").decode()  # All that its font has.
     marker = InteractiveMarker(
         header=header(), name=NOTE, scale=0.8 * _SCALE_M, description=textwrap.fill(plain[:300], 44)
     )
-    if missed:
-        marker.controls = [_ball(control.MENU, 0.035, (1.0, 0.1, 0.1))]
-        marker.menu_entries = [_entry(Entry.STOP), _entry(Entry.PLAN_TO_HERE)]
-    else:  # rviz disconnects from a server that sends a marker with no controls.
-        marker.controls = [control(name="text", interaction_mode=control.NONE)]
+    # rviz disconnects from a server that sends a marker with no controls.
+    unseen = control(name="text", interaction_mode=control.NONE)
+    marker.controls = [_ball(control.MENU, 0.035, (1.0, 0.1, 0.1)) if missed else unseen]
+    marker.menu_entries = [_entry(Entry.STOP), _entry(Entry.PLAN_TO_HERE)]
     return marker
+
+
+def stop_marker() -> Any:
+    """Return a button that stops the arm at a press. Its menu has Resume."""
+    x, y, z = _STOP_AT_M
+    return InteractiveMarker(
+        header=header(),
+        name=STOP,
+        description="STOP",
+        scale=0.5 * _SCALE_M,
+        pose=Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(w=1.0)),
+        controls=[_ball(InteractiveMarkerControl.BUTTON, 0.07, (0.9, 0.0, 0.0), 1.0)],
+        menu_entries=[_entry(Entry.STOP), _entry(Entry.RESUME)],
+    )

@@ -18,9 +18,10 @@ from so106_ros.runtime.node import Node
 from so106_ros.wire.geometry import check_frame, to_poses
 from so106_teleop import marker, protocol
 from so106_teleop.core import Teleop
-from so106_teleop.marker import HANDLE, NOTE, Entry
+from so106_teleop.marker import HANDLE, NOTE, STOP, Entry
 
-_UPDATE_PERIOD_S = 0.035
+# rviz takes one update a frame. With more, its marker trails by seconds, and then it resets.
+_UPDATE_PERIOD_S = 0.19
 _LOOK_PERIOD_S = 0.2
 _MOVED = 1e-5  # m, or about rad
 
@@ -57,6 +58,10 @@ class MarkerServer:
         self._updates = node.create_publisher(topic.type, topic.name, topic.publisher_qos)
         node.subscribe_message(protocol.FEEDBACK, self._on_feedback, urgent=True)
         node.create_service(service.type, service.name, self._on_request)
+        topic, service = protocol.STOP_UPDATE, protocol.STOP_MARKERS
+        node.create_publisher(topic.type, topic.name, topic.publisher_qos)
+        node.subscribe_message(protocol.STOP_FEEDBACK, self._on_feedback, urgent=True)
+        node.create_service(service.type, service.name, _give_button)
 
     def tick(self, now_s: float) -> None:
         if self._core.holder == _who(self._client) and now_s - self._looked_s > _LOOK_PERIOD_S:
@@ -68,19 +73,22 @@ class MarkerServer:
     def _on_request(self, _: Any, response: Any) -> Any:
         response.sequence_number = self._sequence
         response.markers = [copy.copy(shown.message) for shown in self._shown.values()]
+        response.markers.append(marker.stop_marker())
         return response
 
     def _on_feedback(self, feedback: Any, now_s: float) -> None:
         core, who, event = self._core, _who(feedback.client_id), feedback.event_type
         if event == Feedback.MENU_SELECT:
             self._choose(feedback, now_s)
+        elif feedback.marker_name == STOP:
+            if event in (Feedback.MOUSE_DOWN, Feedback.BUTTON_CLICK):
+                core.stop()
         elif feedback.marker_name == NOTE:
             return
         elif feedback.marker_name != HANDLE:
             raise Refusal(f"unknown marker {feedback.marker_name[:40]!r}: it is called {HANDLE}")
         elif event == Feedback.MOUSE_DOWN:
-            _pose_of(feedback)
-            core.grab(who, now_s)
+            core.grab(who, now_s, _pose_of(feedback))
             self._client, self._publishers = feedback.client_id, set()
             self._look_for_holder(now_s)
         elif event == Feedback.POSE_UPDATE:  # One comes before MOUSE_DOWN, and moves nothing.
@@ -105,7 +113,7 @@ class MarkerServer:
         elif entry == Entry.HOME:
             core.home(now_s)
         elif entry == Entry.PLAN_TO_HERE:
-            core.plan_to(now_s, _pose_of(feedback))
+            core.plan_to(now_s, None if core.live else _pose_of(feedback))
         elif entry == Entry.ARM_FOLLOWS_THE_MARKER:
             core.set_live(not core.live)
         else:
@@ -134,11 +142,9 @@ class MarkerServer:
 
         wanted: dict[str, tuple[object, Array]] = {HANDLE: (core.live, handle)}
         text = "; ".join(filter(None, [core.miss and core.miss.reason, core.notice(now_s)]))
-        if text:
-            wanted[NOTE] = ((text, bool(core.miss)), core.miss.pose if core.miss else handle)
-        elif self._shown.pop(NOTE, None):
-            update.erases = [NOTE]
-
+        shown = self._shown.get(NOTE)
+        place = core.miss.pose if core.miss else handle if text or not shown else shown.pose
+        wanted[NOTE] = (text, bool(core.miss)), place
         for name, (look, pose) in wanted.items():
             shown = self._shown.get(name)
             if shown is None or shown.look != look or (again and name == NOTE):
@@ -156,9 +162,14 @@ class MarkerServer:
                         header=marker.header(), name=name, pose=shown.message.pose
                     )
                 )
-        if update.markers or update.poses or update.erases:
+        if update.markers or update.poses:
             update.seq_num = self._sequence = self._sequence + 1
             self._updates.publish(update)
+
+
+def _give_button(_: Any, response: Any) -> Any:
+    response.markers = [marker.stop_marker()]
+    return response
 
 
 def _who(client_id: str) -> str:

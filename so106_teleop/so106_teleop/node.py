@@ -11,16 +11,16 @@ from std_msgs.msg import Bool
 
 from so106_core.arrays import floats
 from so106_core.errors import Refusal
-from so106_core.interface.commands import Chunk
+from so106_core.interface.commands import JointTarget
 from so106_ros import clock, topics
 from so106_ros.runtime.loops import run_on_arrival
 from so106_ros.runtime.node import Node
 from so106_ros.runtime.process import declare_figures, run_node
 from so106_ros.runtime.source import SourceLink
 from so106_ros.wire.cdr import Reader
-from so106_ros.wire.chunks import encode_chunk
 from so106_ros.wire.geometry import encode_pose
 from so106_ros.wire.joints import decode_joints, encode_joints
+from so106_ros.wire.markers import GRASPED_NOTE, decode_edits
 from so106_ros.wire.status import decode_status
 from so106_teleop import protocol
 from so106_teleop.address import DEFAULT_ADDRESS, Address, is_loopback, parse_address
@@ -43,12 +43,14 @@ class _Wiring:
         self._grab = node.create_publisher(grab.type, grab.name, grab.publisher_qos)
         self._send_goal = node.publisher(topics.GOAL_POSE)
         self._send_target = node.publisher(topics.TARGET_JOINT)
-        self._send_chunk = node.publisher(topics.JOINT_TRAJECTORY)
+        self._note_pose = node.publisher(topics.TELEOP_POSE)
+        self._note_joints = node.publisher(topics.TELEOP_JOINTS)
         self._refusals = 0
         node.subscribe(topics.PLANNER_STATUS, self._on_planner)
         if page:
             node.subscribe(topics.JOINT_STATES, self._on_joints, newest_only=True)
             node.subscribe(topics.PLANNER_PATH, self._on_path)
+            node.subscribe(topics.SIM_OBJECTS, self._on_objects)
 
     def tick(self, now_s: float) -> None:
         node, core, controller = self._node, self._core, self._link.controller
@@ -64,7 +66,7 @@ class _Wiring:
             self._page.show(now_s)
 
     def leave(self) -> None:
-        """Brake a drag and let go. A slider's move and a plan end by themselves."""
+        """Brake a drag or a slider's move, and let go. A plan ends by itself."""
         self._core.let_go()
         self._command(clock.now())
         self._node.take_leave()
@@ -75,6 +77,12 @@ class _Wiring:
             self._send(order, now_s)
         self._calls.poll(now_s)
         self._link.tick(now_s)
+        for asked in self._core.asked:
+            if isinstance(asked, JointTarget):
+                self._note_joints(encode_joints(now_s, asked.names, asked.position))
+            else:
+                self._note_pose(encode_pose(now_s, asked))
+        self._core.asked.clear()
         if (grabbed := self._core.heartbeat(now_s)) is not None:
             self._grab.publish(Bool(data=grabbed))
 
@@ -87,8 +95,6 @@ class _Wiring:
             ):
                 self._complain("the planner is not running", now_s)
             self._send_goal(encode_pose(now_s, order.pose))
-        elif isinstance(order, Chunk):
-            self._send_chunk(encode_chunk(order))
         else:
             self._send_target(encode_joints(order.stamp_s, order.names, order.position))
 
@@ -110,6 +116,11 @@ class _Wiring:
             if not np.isfinite(state.position).all():
                 raise Refusal("a position is NaN or infinite")
             self._readings.joints = state.position
+
+    def _on_objects(self, data: bytes, _: float) -> None:
+        found = [(edit.obstacle, edit.note) for edit in decode_edits(data) if edit.obstacle]
+        self._readings.objects = tuple(thing for thing, _ in found)
+        self._readings.grasped = frozenset(o.name for o, note in found if note == GRASPED_NOTE)
 
     def _on_path(self, data: bytes, now_s: float) -> None:
         reader, points = Reader(data), []

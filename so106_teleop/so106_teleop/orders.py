@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from so106_core.arrays import Array
-from so106_core.interface.commands import Chunk, JointTarget
+from so106_core.interface.commands import JointTarget
 from so106_core.interface.status import Status
+from so106_core.scene import Obstacle
 
 
 class Call(NamedTuple):
@@ -24,7 +25,7 @@ class PoseGoal(NamedTuple):
     pose: Array
 
 
-Order = Call | PoseGoal | JointTarget | Chunk
+Order = Call | PoseGoal | JointTarget
 
 
 @dataclass
@@ -35,3 +36,5 @@ class Readings:
     controller: Status | None = None  # None while the controller is silent.
     planner: Status | None = None
     plan: Array = field(default_factory=lambda: np.empty((0, 3)))  # The tool's path [m].
+    objects: tuple[Obstacle, ...] = ()  # The sim's loose ones.
+    grasped: frozenset[str] = frozenset()  # The names of those that are between the jaws.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import threading
 from collections import deque
@@ -11,21 +12,21 @@ from typing import Any
 
 import numpy as np
 import viser
+from scipy.spatial.transform import Rotation
 
 from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
-from so106_core.robot import GRIPPER
 from so106_ros.wire.geometry import to_poses
-from so106_teleop.core import JOG_LABEL, Teleop
+from so106_teleop.core import Teleop
 from so106_teleop.drawing import Drawing, to_wxyz
 from so106_teleop.orders import Readings
-from so106_teleop.panel import STOP_KEY_HTML, STOP_LABEL, status_html
+from so106_teleop.panel import AXES, boxes, controls_html, script_html, status_html
 
 Action = Callable[[float], object]  # Takes the time.
 
 _DRAW_PERIOD_S, _PANEL_PERIOD_S = 0.035, 0.1
 _UNWATCHED_PERIOD_S = 1.0  # So that a new tab does not open on an old picture.
-_SLIDER_REST_S = 1.0  # A slider follows the arm again once both have rested this long.
+_BEAT_PERIOD_S = 0.5
 _MAX_ACTIONS = 200
 
 
@@ -40,7 +41,7 @@ class Page:
         self._actions: deque[Action] = deque(maxlen=_MAX_ACTIONS)
         self._stop_pressed = threading.Event()  # Kept apart, so that no flood can push it out.
         self._dragging: set[int | None] = set()
-        self._jogged_s: dict[str, float] = {}
+        self._boxes = boxes(core.figures)
         self._drawn_s = self._panel_s = -math.inf
         self._build_view()
         self._build_panel()
@@ -66,7 +67,7 @@ class Page:
 
     def _build_view(self) -> None:
         server, scene = self._server, self._server.scene
-        server.initial_camera.position = (0.8, -0.95, 0.7)
+        server.initial_camera.position = (0.65, 1.05, 0.7)
         server.initial_camera.fov = math.radians(38)
         server.initial_camera.look_at = (0.17, 0.0, 0.14)
         scene.configure_default_lights(cast_shadow=False)
@@ -75,16 +76,19 @@ class Page:
             "/handle", scale=0.1, line_width=3.5, depth_test=False, visible=False
         )
         self._miss = scene.add_icosphere("/miss", 0.017, (230, 30, 30), opacity=0.7, visible=False)
+        self._beat = scene.add_frame("/heartbeat", show_axes=False)  # page.js watches it move.
         self._handle.on_update(self._on_handle)
 
     def _build_panel(self) -> None:
         gui, core = self._server.gui, self._core
         gui.configure_theme(control_layout="fixed", show_logo=False, show_share_button=False)
-        stop = gui.add_button(STOP_LABEL, color="red")
+        stop = gui.add_button("Stop (Esc)", color="red")
         stop.on_hold(self._on_stop)  # As the button goes down. A click needs it to come up again.
         stop.on_click(self._on_stop)
-        gui.add_html(STOP_KEY_HTML)
-        gui.add_command("Stop", hotkey="escape").on_trigger(self._on_stop)  # With the panel shut.
+        channel = gui.add_text("", "", visible=False)  # page.js sends its orders through this.
+        channel.on_update(self._on_order)
+        gui.add_html(script_html(channel._impl.uuid))
+        gui.add_command("Stop", hotkey="escape").on_trigger(self._on_stop)  # Before page.js runs.
         gui.add_button("Resume", color="gray").on_click(self._queue(lambda _: core.resume()))
         self._status = gui.add_html("")
         self._live: Any = gui.add_checkbox(
@@ -94,13 +98,12 @@ class Page:
         self._folds = gui.add_checkbox("Other folds", True, hint="Other ways to reach the handle")
         gui.add_button("Plan to here").on_click(self._queue(core.plan_to))
         gui.add_button("Home").on_click(self._queue(core.home))
-        self._sliders: dict[str, Any] = {}  # mypy takes viser's `value` for read-only.
-        figures = core.figures
-        with gui.add_folder("Joints [°]" + (", gripper [mm]" if figures.jaws else "")):
-            for name, lower, upper in zip(figures.names, figures.lower, figures.upper, strict=True):
-                low, high = np.trunc(np.round(floats([lower, upper]) * _scale(name), 6)).tolist()
-                self._sliders[name] = gui.add_slider(name, low, high, 0.5, 0.0, marks=())
-                self._sliders[name].on_update(partial(self._on_slider, name))
+        shown = list(self._boxes.values())
+        with gui.add_folder("Handle [mm]"):
+            gui.add_html(controls_html(shown[: len(AXES)], sliders=False))
+            gui.add_button("Point down").on_click(self._queue(self._point_down))
+        with gui.add_folder("Joints [°]" + (", gripper [mm]" if core.figures.jaws else "")):
+            gui.add_html(controls_html(shown[len(AXES) :], sliders=True))
 
     def _queue(self, action: Action) -> Callable[[Any], Any]:
         async def on_event(_: Any) -> None:
@@ -116,10 +119,33 @@ class Page:
             live = bool(event.target.value)
             self._actions.append(lambda _: self._core.set_live(live))
 
-    async def _on_slider(self, name: str, event: Any) -> None:
-        if event.client_id is not None:  # Else it was we who set it.
-            self._jogged_s[name] = self._drawn_s
-            self._actions.append(partial(self._core.jog, name, event.target.value / _scale(name)))
+    async def _on_order(self, event: Any) -> None:
+        try:
+            order = json.loads(event.target.value)
+            if order["name"] == "stop":
+                self._stop_pressed.set()
+            else:
+                self._actions.append(partial(self._set, order["name"], str(order["text"])))
+        except (ValueError, LookupError, TypeError):
+            return  # page.js sends no such thing.
+
+    def _set(self, name: object, text: str, now_s: float) -> None:
+        """Act on a number that was typed, or on a slider."""
+        if (box := self._boxes.get(str(name))) is None:
+            raise Refusal(f"the page has no box called {name!r:.40}")
+        if box.name not in AXES:
+            self._core.jog(box.name, box.read(text), now_s)
+        elif self._core.handle is not None:
+            pose = self._core.handle.copy()
+            pose[AXES.index(box.name), 3] = box.read(text)
+            self._core.place(pose, now_s)
+
+    def _point_down(self, now_s: float) -> None:
+        if self._core.handle is not None:
+            pose = self._core.handle.copy()
+            turn = Rotation.align_vectors([[0.0, 0.0, -1.0]], [pose[:3, 2]])[0]
+            pose[:3, :3] = turn.as_matrix() @ pose[:3, :3]
+            self._core.place(pose, now_s)
 
     async def _on_handle(self, event: viser.TransformControlsEvent) -> None:
         core, client = self._core, event.client_id
@@ -139,7 +165,9 @@ class Page:
         core, drawing, joints = self._core, self._drawing, self._readings.joints
         if joints is not None:
             drawing.show_arm(joints)
-        drawing.show_obstacles(core.obstacles)
+        drawing.show_obstacles(core.figures.parts + core.obstacles)
+        drawing.show_objects(self._readings.objects, self._readings.grasped)
+        self._beat.position = (float(now_s // _BEAT_PERIOD_S % 1000), 0.0, 0.0)
         drawing.show_plan(self._readings.plan)
         if core.handle is not None and not self._dragging and not self._actions:
             self._handle.position, self._handle.wxyz = core.handle[:3, 3], to_wxyz(core.handle)
@@ -154,28 +182,11 @@ class Page:
 
     def _draw_panel(self, now_s: float) -> None:
         core, readings = self._core, self._readings
-        status = status_html(core, readings, now_s)
+        status = status_html(core, readings, self._boxes, now_s)
         if status != self._status.content:
             self._status.content = status
         if self._live.value != core.live and not self._actions:
             self._live.value = core.live
-        if readings.joints is None:
-            return
-        controller = readings.controller
-        jogging = controller and controller.state == "moving"
-        jogging = jogging and controller and controller.values.get("chunk") == JOG_LABEL
-        for (name, slider), position in zip(self._sliders.items(), readings.joints, strict=True):
-            shown = float(position) * _scale(name)
-            if now_s - self._jogged_s.get(name, -math.inf) < _SLIDER_REST_S:
-                if jogging:
-                    self._jogged_s[name] = now_s
-            elif abs(slider.value - shown) > 0.4:
-                slider.value = round(2 * shown) / 2
-
-
-def _scale(name: str) -> float:
-    """A slider's units for each of its joint's: degrees, or mm for the gripper."""
-    return 1e3 if name == GRIPPER else 180 / math.pi
 
 
 def _pose(values: Array) -> Array:

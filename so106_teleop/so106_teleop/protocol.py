@@ -1,5 +1,7 @@
 """The names that only the teleop node serves. The first three are rviz's marker protocol."""
 
+from dataclasses import replace
+
 from so106_ros.topics import Service, Topic
 
 # fmt: off
@@ -12,3 +14,8 @@ FEEDBACK = Topic("teleop/feedback", "visualization_msgs/InteractiveMarkerFeedbac
 STATUS = Topic("teleop/status", "diagnostic_msgs/DiagnosticStatus", "out", "latched", 1,
     "`idle`, `grabbed`, `tracking` or `unreachable`")
 # fmt: on
+
+# The Stop button alone. Nothing is ever published here, so no frame rate makes rviz reset it.
+STOP_MARKERS = replace(MARKERS, name="teleop_stop/get_interactive_markers")
+STOP_UPDATE = replace(UPDATE, name="teleop_stop/update")
+STOP_FEEDBACK = replace(FEEDBACK, name="teleop_stop/feedback")

@@ -20,7 +20,7 @@ import viser
 import websockets.asyncio.server
 from websockets.datastructures import Headers
 
-from so106_core.errors import So106Error
+from so106_core.errors import So106Error, argument
 from so106_teleop.address import Address, is_loopback
 
 PING_PERIOD_S, PING_TIMEOUT_S = 1.0, 5.0
@@ -70,7 +70,7 @@ def _check_can_bind(address: Address) -> None:
         if error.errno != EADDRINUSE or address.port == 65535:  # viser takes the next free port.
             raise So106Error(
                 f"cannot serve the page at {address.url}: {error.strerror}. "
-                "Choose another with --teleop-address"
+                f"Choose another with {argument('teleop_address')}"
             ) from None
 
 

@@ -15,6 +15,7 @@ from so106_lab.stack import Stack
 from so106_teleop import core as rules
 from so106_teleop.core import Teleop
 from so106_teleop.orders import Call, PoseGoal
+from so106_teleop.sliders import JOG_SPEED_RAD_S
 
 KINEMATICS = Kinematics()
 HOME = KINEMATICS.figures.poses["home"]
@@ -313,7 +314,7 @@ def test_a_slider_moves_one_joint_slowly(desk):
     desk.core.jog("gripper", 0.05, desk.now)
     desk.stack.run(3.0, lambda: speeds.append(desk.stack.view().velocity[0]))
     assert desk.stack.view().position == pytest.approx([1.2, *HOME[1:], 0.05], abs=1e-3)
-    assert max(speeds) < 1.6 * rules.JOG_SPEED_RAD_S
+    assert max(speeds) < 1.6 * JOG_SPEED_RAD_S
 
 
 def test_bad_input_is_refused_and_changes_nothing(desk):

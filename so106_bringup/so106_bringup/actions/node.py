@@ -11,6 +11,7 @@ from typing import Any
 from so106_bringup.actions.server import PREEMPTED, Run, Server
 from so106_bringup.actions.trajectory_goal import Rules
 from so106_core.errors import Refusal, So106Error
+from so106_core.interface.commands import MAX_HORIZON_S
 from so106_ros.client import Arm
 from so106_ros.runtime.loops import run_with_executor
 from so106_ros.runtime.node import Node
@@ -29,7 +30,8 @@ class Settings:
             ("goal_velocity_rad_s", "How slow an arm joint must be at the goal, by default"),
             ("goal_time_s", "How late a goal may be reached, by default"),
         ):
-            node.params.number(name, getattr(Rules, name), meaning, partial(self._set, name))
+            setter = partial(self._set, name)
+            node.params.number(name, getattr(Rules, name), meaning, (0.0, MAX_HORIZON_S), setter)
         name, meaning = "allow_partial_joints_goal", "Let a goal leave out arm joints, which hold"
         node.params.flag(name, False, meaning, partial(self._set, name))
         meaning = "A gripper goal that stalls on an object succeeds"

@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
     if recording.cut:
         print(f"The file is cut off or damaged after {summary['duration_s']:.1f} s.")
     print(verdict["summary"])
-    for reason in verdict["policy"] + verdict["arm"]:
+    for reason in verdict["policy"] + verdict["teleoperation"] + verdict["arm"]:
         print("-", "".join(c if c.isprintable() else " " for c in reason))
     print(f"Wrote {page} and {figures}.")
     return 0

@@ -13,6 +13,7 @@ from so106_lab.report import plots
 from so106_lab.report.run import Run
 from so106_lab.report.summary import SETTLED_M, VERSION
 from so106_lab.report.timeline import LEVER_M, Timeline
+from so106_lab.report.verdict import SIDES
 
 _MAX_ROWS = 20
 _DEGREES = 180 / math.pi
@@ -68,8 +69,9 @@ def _heading(summary: dict[str, Any]) -> list[str]:
     if summary["cut_off"]:
         notes.append("The file is cut off or damaged. This report covers what comes before that.")
     notes += [f"Unreadable messages on {t}: {n}." for t, n in summary["unreadable"].items()]
-    style = "incomplete" if summary["missing"]["count"] else verdict["blame"]
-    reasons = [f"{side.title()}: {why}" for side in ("policy", "arm") for why in verdict[side]]
+    whole = verdict["compared"] and not summary["missing"]["count"]
+    style = verdict["blame"] if whole else "incomplete"
+    reasons = [f"{side.title()}: {why}" for side in SIDES for why in verdict[side]]
     return [
         _text("h1", summary["recording"]),
         *(_text("p", note, "note") for note in notes),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,11 @@ from so106_lab.recording.reader import SCHEMA_TOPIC, Entry, Recording
 from so106_lab.recording.script import status_values
 from so106_lab.report.missing import Ledger
 from so106_lab.report.streams import Series, Stream, joint_row, wrench_row
-from so106_lab.report.targets import OWNERS, Target, read_target
+from so106_lab.report.targets import OPERATOR, OWNERS, Target, read_target
 
 Mask = NDArray[np.bool_]
 
-NODES = ("controller", "ik", "planner")
+NODES = ("controller", "ik", "planner", "teleop")
 _SAME_CLOCK_S = 0.05
 _IN_FLIGHT_S = 1.0  # For this long after a resume, a refused command may date from the stop.
 
@@ -58,7 +59,8 @@ class Run:
     reference: Series
     wrench: Series  # Estimated.
     contact: Series  # The sim's ground truth.
-    targets: list[Target]
+    targets: list[Target]  # A policy's.
+    asked: list[Target]  # An operator's.
     residuals_s: Array
     phases: dict[str, list[Phase]]
     refusals: list[Refused]
@@ -71,6 +73,21 @@ class Run:
         has = [False] + [not set(getattr(p, key).split(",")).isdisjoint(words) for p in phases]
         starts_s = floats([phase.time_s for phase in phases])
         return np.asarray(np.array(has)[starts_s.searchsorted(self.measured.times_s, "right")])
+
+    def operated(self) -> Mask:
+        """For each measured sample, whether the arm, or the planner's last goal, is a person's."""
+        times_s, goals = self.measured.times_s, [(-np.inf, False)]
+        goals += [(target.arrival_s, False) for target in self.targets if "planner" in target.topic]
+        goals += [
+            (p.time_s - _IN_FLIGHT_S / 2, False)
+            for p in self.phases["planner"]
+            if p.state == "moving"
+        ]
+        goals += [(target.arrival_s, True) for target in self.asked]
+        starts_s, theirs = map(np.array, zip(*sorted(goals), strict=True))
+        planning = theirs[starts_s.searchsorted(times_s, "right") - 1]
+        owner = partial(self.during, "controller", "owner")
+        return np.asarray(owner(("teleop",)) | (planning & ~owner(("direct", "ik"))))
 
 
 @dataclass
@@ -112,7 +129,10 @@ def _first_schema(recording: Recording) -> tuple[dict[str, Any], Figures]:
             schema = _schema(entry)
         except (ValueError, LookupError, TypeError, AttributeError):
             break
-        return schema, load_figures(schema["tool"])
+        figures = load_figures(schema["tool"])
+        if np.shape(rows := schema.get("tool_pose", ())) == (12,):  # A tool file may move it.
+            figures = replace(figures, tcp=floats([*rows, 0, 0, 0, 1]).reshape(4, 4))
+        return schema, figures
     raise recording.fail(f"it holds no {SCHEMA_TOPIC} of an SO-106 that this so106 can read")
 
 
@@ -134,11 +154,11 @@ def load_run(recording: Recording) -> Run:
     residuals_s: list[float] = []
     unreadable: Counter[str] = Counter()
     others = [SCHEMA_TOPIC, "residual_joint", *(f"{node}/status" for node in NODES)]
-    for entry in recording.entries([*streams, *OWNERS, *others]):
+    for entry in recording.entries([*streams, *OWNERS, *OPERATOR, *others]):
         try:
             if entry.topic in streams:
                 streams[entry.topic].add(entry)
-            elif entry.topic in OWNERS:
+            elif entry.topic in (*OWNERS, *OPERATOR):
                 statuses.ledger.add_command(entry)
                 targets += filter(None, [read_target(entry, figures)])
             elif entry.topic == "residual_joint":
@@ -178,5 +198,8 @@ def load_run(recording: Recording) -> Run:
     targets.sort(key=lambda target: target.arrival_s)
     lost = statuses.ledger.missing(float(series["reference"].arrivals_s[-1]))
     missing = [(time_s - zero_s, name) for time_s, name in lost]
-    inputs = targets, np.sort(residuals_s) - zero_s, phases, refusals, unreadable, missing
+    asked = [target for target in targets if target.topic in OPERATOR]
+    stamps = {target.stamp_s for target in asked}  # Plan to here is on the planner's topic too.
+    own = [t for t in targets if t.topic in OWNERS and not (t.stamp_s and t.stamp_s in stamps)]
+    inputs = own, asked, np.sort(residuals_s) - zero_s, phases, refusals, unreadable, missing
     return Run(schema, figures, began_s, measured, reference, wrench, contact, *inputs)

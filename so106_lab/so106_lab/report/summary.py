@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from so106_core.arrays import Array, floats
+from so106_core.interface.commands import STREAM_PERIOD_S
 from so106_core.interface.status import HALTED
 from so106_lab import metrics
 from so106_lab.report.run import Run
-from so106_lab.report.timeline import STREAM_PERIOD_S, Timeline, pose_gaps
+from so106_lab.report.timeline import Timeline, pose_gaps
 from so106_lab.report.verdict import errors_m, judge, seconds, worst_second
 
 VERSION = 1
@@ -101,7 +102,7 @@ def _stops(run: Run) -> list[dict[str, Any]]:
             "cause": phase.cause,
         }
         for phase, end_s in zip(changes, ends_s, strict=False)
-        if phase.state in (*HALTED, "starved")
+        if phase.state in (*HALTED, "starved", "blocked")
     ]
 
 
@@ -156,7 +157,7 @@ def summarise(run: Run, timeline: Timeline, tolerance_m: float) -> dict[str, Any
             kind: {"count": len(values), **metrics.spread(values)._asdict()}
             for kind, values in latencies_s(run, timeline).items()
         },
-        "targets": dict(Counter(target.topic for target in run.targets)),
+        "targets": dict(Counter(target.topic for target in run.targets + run.asked)),
         "missing": {
             "count": len(run.missing),
             "list": [{"time_s": time_s, "id": name} for time_s, name in run.missing[:MAX_LISTED]],

@@ -9,7 +9,7 @@ import numpy as np
 
 from so106_core.arrays import Array, floats
 from so106_core.interface.checks import check_times, check_values, joint_indices
-from so106_core.robot import Figures
+from so106_core.robot import BASE_FRAME, Figures
 from so106_lab.recording.reader import Entry, stamp_s
 
 # Each topic that takes the arm, and the owner that the controller then reports.
@@ -23,6 +23,7 @@ OWNERS = {
     "planner/goal_joint": "planner",
     "planner/goal_pose": "planner",
 }
+OPERATOR = ("teleop/asked_pose", "teleop/asked_joint")  # What a person asked through teleoperation.
 POSE_WIDTH = 7
 
 
@@ -54,6 +55,10 @@ def _pose_points(pairs: Sequence[tuple[Any, Any]]) -> Array:
 def read_target(entry: Entry, figures: Figures) -> Target | None:
     """None if the message leaves the arm alone. Raises ValueError for one that makes no sense."""
     message, points, times_s = entry.message(), None, None
+    if not getattr(message, "points", True) or (
+        entry.topic in OPERATOR and not getattr(message, "name", True)
+    ):
+        return Target(entry.topic, entry.time_s, stamp_s(message) or None)  # A brake.
     if entry.topic.endswith("_trajectory"):
         durations = [point.time_from_start for point in message.points]
         times_s = floats([duration.sec + 1e-9 * duration.nanosec for duration in durations])
@@ -69,8 +74,13 @@ def read_target(entry: Entry, figures: Figures) -> Target | None:
     elif entry.topic.endswith("_joint"):
         if min(joint_indices(message.name, figures.names)) >= figures.dof:
             return None
-        if len(message.position):
+        if not np.isnan(message.position).all():
             points = _arm_points(message.name, [message.position], figures)
     if points is not None and np.isnan(points).all():
         return None
+    if "pose" in entry.topic and message.header.frame_id.split(" sent ")[0].strip("/") not in (
+        "",
+        BASE_FRAME,
+    ):
+        points = None  # tf is not recorded, so a pose in another frame is not compared.
     return Target(entry.topic, entry.time_s, stamp_s(message) or None, points, times_s)

@@ -5,6 +5,7 @@ A pose here is seven numbers: x, y, z [m], then a unit quaternion x, y, z, w.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,17 +16,16 @@ from scipy.spatial.transform import Rotation
 
 from so106_core.arrays import Array, floats
 from so106_core.chain import pack_chain, pose_and_jacobian
+from so106_core.interface.commands import STREAM_PERIOD_S
 from so106_core.interface.status import HALTED
 from so106_core.robot import TWIST_SIZE, Figures
 from so106_lab.report.run import Mask, Run
-from so106_lab.report.targets import OWNERS, POSE_WIDTH, Target
+from so106_lab.report.targets import OPERATOR, OWNERS, POSE_WIDTH, Target
 
 Indices = NDArray[np.intp]
 
 LEVER_M = 0.1  # A turn of the tool counts as the arc that it makes at this distance.
 MAX_GAP_S = 0.1
-STREAM_PERIOD_S = 0.3  # Targets further apart are separate goals, as they are to the controller.
-
 _MAX_LAG_S = 0.25
 _MET_M = 0.005
 _RESIDUAL_LASTS_S = 0.8
@@ -42,6 +42,7 @@ class Timeline:
     poses: dict[str, Array]  # The same for the tool.
     still: Mask  # The reference is at rest.
     stiff: Mask  # The arm is meant to be on its reference.
+    operated: Mask  # What is asked is a person's, through teleoperation, and not a policy's.
     answers: Indices  # For each sample's ask, the sample of the reference to compare it with.
     stream_lags_s: Array  # How long the reference took to get to each streamed target that it met.
 
@@ -112,7 +113,7 @@ class _Asks:
     waypoints, asks only for where the motion ends, and so is compared once the reference rests.
     """
 
-    def __init__(self, run: Run, still: Mask) -> None:
+    def __init__(self, run: Run, still: Mask, operated: Mask) -> None:
         self._times_s, self._still = run.measured.times_s, still
         count = len(self._times_s)
         self.joints = np.full((count, run.figures.dof), np.nan)
@@ -120,13 +121,25 @@ class _Asks:
         self.streamed, self.owned = np.zeros((2, count), bool)
         owns = {owner: run.during("controller", "owner", (owner,)) for owner in OWNERS.values()}
         owns["planner"] = owns["planner"] & ~run.during("planner", "goal", ("home", "park"))
-        targets = sorted(_without_repeats(run.targets), key=self._begins_s)
+        self._lay_all(run.targets, lambda topic: owns[OWNERS[topic]], ~operated)
+        moving = run.during("controller", "owner", ("teleop", "planner"))
+        self._lay_all(run.asked, lambda _: moving, operated)
+
+    def _lay_all(self, given: list[Target], owns: Callable[[str], Mask], theirs: Mask) -> None:
+        """Lay one side's targets over the samples that are `theirs`."""
+        kept = [array[~theirs] for array in (self.joints, self.poses, self.streamed, self.owned)]
+        self.joints[:] = self.poses[:] = np.nan
+        self.streamed[:] = self.owned[:] = False
+        targets = sorted(_without_repeats(given), key=self._begins_s)
         edges = self._times_s.searchsorted([*map(self._begins_s, targets), np.inf])
         for i, target in enumerate(targets):
             rows = slice(edges[i], edges[i + 1])
-            self.owned[rows] = owns[OWNERS[target.topic]][rows]
+            self.owned[rows] = owns(target.topic)[rows]
             if target.points is not None and rows.start < rows.stop:
                 self._lay(target, target.points, targets[i + 1 : i + 2], rows)
+        self.joints[~theirs], self.poses[~theirs], self.streamed[~theirs], self.owned[~theirs] = (
+            kept
+        )
 
     @staticmethod
     def _begins_s(target: Target) -> float:
@@ -146,7 +159,7 @@ class _Asks:
                 out[rows] = _between(times_s, points, at_s)
                 return
             due_s = float(times_s[-1])
-        elif target.topic.startswith("target_"):
+        elif target.topic.startswith("target_") or target.topic == OPERATOR[0]:
             for after in later:
                 soon = 0.0 < after.arrival_s - due_s <= STREAM_PERIOD_S
                 if soon and after.topic == target.topic and after.points is not None:
@@ -176,7 +189,7 @@ def build_timeline(run: Run) -> Timeline:
     still = resampled(reference.times_s, speed, times_s)[:, 0] < _STILL_RAD_S
     commanded_poses = tool_poses(run.figures, commanded)
 
-    asks = _Asks(run, still)
+    asks = _Asks(run, still, operated := run.operated())
     asked, poses = asks.joints, asks.poses
     by_joints = np.isfinite(asked).any(axis=1)
     asked[by_joints] = np.where(np.isnan(asked), commanded, asked)[by_joints]  # The rest hold.
@@ -202,6 +215,7 @@ def build_timeline(run: Run) -> Timeline:
         {"asked": poses, "commanded": commanded_poses, "done": tool_poses(run.figures, done)},
         still,
         ~soft & ~limp,
+        operated,
         answers,
         (times_s[answers] - times_s)[met & ~unjudged],
     )

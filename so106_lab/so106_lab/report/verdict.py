@@ -1,4 +1,4 @@
-"""Whose fault it was: the policy's, for what it asked, or the arm's, for what it did."""
+"""Whose fault it was: a policy's or teleoperation's, for what was asked, or the arm's."""
 
 from __future__ import annotations
 
@@ -16,11 +16,18 @@ HEADLINES = {
     "policy": "The policy asked for something that could not be commanded.",
     "arm": "The arm did not do what it was commanded.",
     "both": "The policy asked for too much, and the arm fell short of what was commanded.",
+    "teleoperation": "Teleoperation did not get the arm where the operator asked.",
 }
+_UNCOMPARED = (
+    "The arm followed its reference, but nothing that was asked could be compared with it."
+)
+_EXCUSED = ("teleoperation holds the arm", "route/teleop", "teleop/", "browser")
+
+SIDES = ("policy", "teleoperation", "arm")
 
 _WINDOW_S = 1.0
 _HELD_BACK_S = 0.5
-_WALLS = ("table", "self", "obstacle", "joint_limit")
+_WALLS = ("table", "self", "obstacle", "joint_limit", "contact")
 _GAVE_UP = ("unreachable", "blocked")
 
 
@@ -53,29 +60,41 @@ def _guards_in(run: Run, rows: slice) -> str:
     )
 
 
-def _against_policy(run: Run, timeline: Timeline, tolerance_m: float) -> list[str]:
-    times_s, reasons = timeline.times_s, []
-    worst_m, rows = worst_second(times_s, errors_m(timeline)["policy"])
+def _against_asker(run: Run, timeline: Timeline, tolerance_m: float, operator: bool) -> list[str]:
+    """Judge a policy, or else an operator, by its own commands and while it had the arm."""
+    times_s, reasons, theirs = timeline.times_s, [], timeline.operated == operator
+    worst_m, rows = worst_second(times_s, np.where(theirs, errors_m(timeline)["policy"], np.nan))
     if worst_m > tolerance_m:
         guards = _guards_in(run, rows)
         reasons.append(
             f"Near {times_s[rows].mean():.1f} s the reference was {1e3 * worst_m:.0f} mm from what "
             f"was asked" + (f", held back by: {guards}." if guards else ".")
         )
-    asking = times_s >= (run.targets[0].arrival_s if run.targets else np.inf)
-    if (
-        held_s := seconds(times_s, asking & run.during("controller", "guard", _WALLS))
-    ) > _HELD_BACK_S:
+    targets = run.asked if operator else run.targets
+    asking = theirs & (times_s >= (targets[0].arrival_s if targets else np.inf))
+    held_s = seconds(times_s, asking & run.during("controller", "guard", _WALLS))
+    if held_s > _HELD_BACK_S:
         reasons.append(f"A collision guard or a joint limit held the arm back for {held_s:.1f} s.")
-    for node, name in (("ik", "IK"), ("planner", "The planner")):
+
+    def owns(time_s: float) -> bool:
+        return bool(theirs[min(times_s.searchsorted(time_s), len(times_s) - 1)])
+
+    for node, name in (("teleop" if operator else "ik", "IK"), ("planner", "The planner")):
         # The first status may be the latched end of something from before the recording.
-        phases = [phase for phase in run.phases[node][1:] if phase.state in _GAVE_UP]
-        if phases and seconds(times_s, run.during(node, "state", _GAVE_UP)) > _HELD_BACK_S:
+        phases = [p for p in run.phases[node][1:] if p.state in _GAVE_UP and owns(p.time_s)]
+        if phases and seconds(times_s, theirs & run.during(node, "state", _GAVE_UP)) > _HELD_BACK_S:
             time_s, state, cause = phases[0].time_s, phases[0].state, phases[0].cause
             reasons.append(
                 f"{name} said {state} at {time_s:.1f} s" + (f": {cause}." if cause else ".")
             )
-    if refusals := [refusal for refusal in run.refusals if not refusal.halted]:
+    # A policy that an operator has shut out is refused, and has done nothing wrong.
+    refusals = [
+        r
+        for r in run.refusals
+        if not (operator or r.halted or r.node == "teleop" or any(e in r.cause for e in _EXCUSED))
+        and owns(r.time_s)
+    ]
+    if refusals:
         count, first = sum(refusal.commands for refusal in refusals), refusals[0]
         reasons.append(f"Commands refused: {count}. At {first.time_s:.1f} s: {first.cause}")
     return reasons
@@ -102,10 +121,20 @@ def _against_arm(run: Run, timeline: Timeline, tolerance_m: float) -> tuple[list
 
 def judge(run: Run, timeline: Timeline, tolerance_m: float) -> dict[str, Any]:
     """Blame each side whose worst second passes the tolerance, or that a status speaks against."""
-    policy = _against_policy(run, timeline, tolerance_m)
+    policy, teleoperation = (_against_asker(run, timeline, tolerance_m, o) for o in (False, True))
     arm, joint = _against_arm(run, timeline, tolerance_m)
     blame = ("both" if arm else "policy") if policy else ("arm" if arm else "neither")
     summary = HEADLINES[blame]
+    if teleoperation:
+        alone = blame == "neither"
+        summary = HEADLINES["teleoperation"] + ("" if alone else f" {summary}")
+        blame = "teleoperation" if alone else blame
+    compared = np.isfinite(errors_m(timeline)["policy"])
+    unrecorded = seconds(timeline.times_s, timeline.operated) > _HELD_BACK_S and not run.asked
+    if blame == "neither" and not compared.any():
+        summary = _UNCOMPARED
+    elif unrecorded:
+        summary += " The recording lacks what the operator asked, so that part is not compared."
     if run.missing:
         time_s, name = run.missing[0]
         summary = (
@@ -116,7 +145,9 @@ def judge(run: Run, timeline: Timeline, tolerance_m: float) -> dict[str, Any]:
         "blame": blame,
         "summary": summary,
         "policy": policy,
+        "teleoperation": teleoperation,
         "arm": arm,
+        "compared": bool(compared.any()) and not unrecorded,
         "joint": joint,
         "tolerance_m": tolerance_m,
     }
