@@ -5,6 +5,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "test_support"))
 
+import carrying_trials
 import contact_trials
 import target_streams
 from fault_scenario import strike
@@ -19,6 +20,7 @@ __all__ = [
     "GoalAsIs",
     "Problem",
     "RunningStack",
+    "carrying_trials",
     "contact_trials",
     "flooding",
     "generate",

@@ -75,11 +75,12 @@ def _way_into_a_slab(random: np.random.Generator) -> tuple[Array, Array, Obstacl
                 return start, poses, slab
 
 
-def blocked_move(seed: int, speed_m_s: float) -> Blocked:
+def blocked_move(seed: int, speed_m_s: float, **settings: float) -> Blocked:
     """Move straight into a slab that the scene does not list, at any angle."""
     random = np.random.default_rng(seed)
     start, poses, slab = _way_into_a_slab(random)
     stack = Stack(_FIGURES, Scene(start=(*start, 0.0)), plant=random_plant(random))
+    stack.controller.configure(stack.now_s, **settings)
     stack.run(2.0)
     stack.backend.set_obstacles([slab])
     times_s = 0.1 + np.linspace(0.0, _TRAVEL_M / speed_m_s, len(poses))

@@ -1,6 +1,6 @@
 """A controller that follows every chunk exactly, so that IK and the planner are tested alone.
 
-A stream of lone points has no exact answer, so it goes through the real stream follower.
+A stream of lone points has no exact answer, so from then on the real follower is used.
 """
 
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
 from so106_control.reference.channel import Channel
+from so106_control.reference.chunks import Knots
 from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.limits import pack_limits
 from so106_control.reference.stream import StreamFollower
@@ -74,13 +75,18 @@ class IdealController:
                 self._follow(chunk)
                 return
             assert not chunk.velocities[-1].any(), "a chunk must end at rest"
-            times_s, self._stream = chunk.stamp_s + chunk.times_s, None
+            times_s = chunk.stamp_s + chunk.times_s
+            if self._stream is not None:
+                knots = Knots(times_s, chunk.positions, chunk.velocities)
+                self._stream.chunk(chunk.stamp_s, range(len(chunk.names)), knots, self.now_s)
             self._spline = CubicHermiteSpline(times_s, chunk.positions, chunk.velocities)
 
     def _follow(self, chunk):
         schema, dof = self.schema, len(chunk.names)
         if self._stream is None:
-            rates = 0.85 * np.array([schema.max_velocity, schema.max_acceleration, schema.max_jerk])
+            rates = 0.859 * np.array(
+                [schema.max_velocity, schema.max_acceleration, schema.max_jerk]
+            )
             limits = pack_limits(schema.lower[:dof], schema.upper[:dof], rates[:, :dof])
             generator = ReferenceGenerator(limits, 0.001)
             generator.restart(self.q, self.now_s)

@@ -18,6 +18,7 @@ from so106_sim.backend import PlantSettings, SimBackend
 
 PLANT = PlantSettings(stiffness=0.9, mass=1.1, m6_friction=1.0)  # Not the controller's model.
 START = (0.0, -0.3, 0.3, 0.3, 0.0, 0.0)
+POSE_START = (0.4, -0.6, 0.6, 0.5, -0.4, 0.0, 0.0)  # With room for 0.3 m along y.
 _FIGURES = load_figures()
 _CHAIN, _EVERY, _SETTLE_S = pack_chain(_FIGURES), 5, 1.0
 
@@ -82,9 +83,12 @@ def so106_joints(times_s: Array, rows: Array, **settings: Any) -> Path:
     return _play(stack.step, lambda k: stack.send_joints(rows[k]), stack.backend, times_s)
 
 
-def so106_poses(times_s: Array, shifts: Array, delays_s: Array) -> Path:
-    """Send poses shifted from the start [m], with right stamps. The path is a shift too."""
-    stack = Stack(_FIGURES, Scene(start=(0.3, -0.6, 0.6, 0.5, 0.3, 0.0, 0.0)), plant=PLANT)
+def so106_poses(times_s: Array, shifts: Array, delays_s: Array) -> tuple[Path, Path]:
+    """Send poses shifted from the start [m], with right stamps.
+
+    Returns the shifts of the reference and of the true fingertip.
+    """
+    stack = Stack(_FIGURES, Scene(start=POSE_START), plant=PLANT)
     start, zero_s = stack.controller.report.tool_pose(), stack.now_s + _SETTLE_S
 
     def send(k: int) -> None:
@@ -93,8 +97,14 @@ def so106_poses(times_s: Array, shifts: Array, delays_s: Array) -> Path:
         stack.ik.set_pose(pose, stack.now_s, stack.view(), stamp_s=zero_s + times_s[k])
         stack.wake(stack.ik)
 
-    path = _play(stack.step, send, stack.backend, np.maximum.accumulate(times_s + delays_s))
-    return Path(path.times_s, path.points - start[:3, 3])
+    def step() -> None:
+        references.append(stack.view().position)
+        stack.step()
+
+    references: list[Array] = []
+    true = _play(step, send, stack.backend, np.maximum.accumulate(times_s + delays_s))
+    wanted = asked_path(true.times_s, floats(references[round(_SETTLE_S / STEP_S) :: _EVERY]))
+    return tuple(Path(path.times_s, path.points - start[:3, 3]) for path in (wanted, true))
 
 
 def resting_leader(seed: int) -> tuple[Array, Array]:
@@ -107,17 +117,21 @@ def noisy_policy(seed: int) -> tuple[Array, Array]:
     return np.arange(180) / 30, np.random.default_rng(seed).normal(START, 0.01, (180, len(START)))
 
 
-def jittered_poses(seed: int) -> tuple[float, float, float]:
+def jittered_poses(seed: int) -> list[tuple[float, float, float]]:
     """100 mm/s at 10 Hz, with 2 mm of noise and up to 0.1 s of delay.
 
-    Returns the least and the most speed [m/s] once under way, over 0.1 s, and the lag [s].
+    Returns the least and the most speed [m/s] once under way, over 0.1 s, and the lag [s]:
+    of the reference, and then of the true fingertip.
     """
-    random, times_s = np.random.default_rng(seed), np.arange(33) / 10
+    random, times_s = np.random.default_rng(seed), np.arange(31) / 10
     line = np.outer(times_s, [0.0, 0.1, 0.0])
     noisy = line + random.normal(0.0, 0.002, line.shape)
-    path = so106_poses(times_s, noisy, random.uniform(0.0, 0.1, len(line))).after(1.0)
-    speeds = np.linalg.norm(path.points[20:] - path.points[:-20], axis=1) / 0.1
-    return float(speeds.min()), float(speeds.max()), path.lag_s(Path(times_s, line))
+    found = []
+    for whole in so106_poses(times_s, noisy, random.uniform(0.0, 0.1, len(line))):
+        path = whole.after(1.2)
+        speeds = np.linalg.norm(path.points[20:] - path.points[:-20], axis=1) / 0.1
+        found.append((float(speeds.min()), float(speeds.max()), path.lag_s(Path(times_s, line))))
+    return found
 
 
 def dead_stop_m(rate_hz: float, speed_m_s: float, *, silent: bool) -> float:
@@ -126,5 +140,5 @@ def dead_stop_m(rate_hz: float, speed_m_s: float, *, silent: bool) -> float:
     moving = times_s * speed_m_s <= 0.2
     along = np.where(moving, times_s * speed_m_s, times_s[moving][-1] * speed_m_s)
     keep = moving | (times_s == times_s[-1]) | (not silent)
-    path = so106_poses(times_s[keep], np.outer(along[keep], [0, 1, 0]), 0 * times_s[keep])
+    path = so106_poses(times_s[keep], np.outer(along[keep], [0, 1, 0]), 0 * times_s[keep])[1]
     return float(path.points[:, 1].max() - along[-1])

@@ -21,19 +21,22 @@ from so106_core.chain import forward
 from so106_core.compiled import kernel
 from so106_core.robot import Figures
 
-_TRIP_SHARE, _HOLD_SHARE = 0.55, 0.25  # Of the limit, since a servo may be stronger than its model.
-_RESTING_SHARE = 0.85  # At rest the force grows slowly, and the integral may be fighting stiction.
+_TRIP_SHARE, _HOLD_SHARE = 0.55, 0.2  # Of the limit, since a servo may be stronger than its model.
+_RESTING_SHARE = 0.75  # At rest the force grows slowly, and the integral may be fighting stiction.
 _TRIP_AFTER_S = 0.04
-_FRICTION_SHARE, _LAG_S, _SWING_S2, _FADE_S = 1.0, 0.045, 0.002, 0.1  # What is allowed for.
-_CATCH_UP_S = 0.15
+_LAG_S, _SWING_S2, _FADE_S = 0.045, 0.002, 0.1  # What is allowed for.
+_CATCH_UP_S, _RAISING_SHARE = 0.15, 0.5
+_STANDING_RAD_S, _UNSTICK_S = 0.005, 0.6
+_COUPLING_S, _LADEN_RAD_S = 0.01, 0.2
 _CLOSED_STEPS = 0.7
-_LIKELY_N = 8.0  # Keeps a short lever from making a large force of a small torque.
+_ELSEWHERE = 0.8  # The tool point is the likeliest place, so another must fit better by this.
+_LIKELY_N = 6.5  # Keeps a short lever from making a large force of a small torque.
 _EASE_M = 0.0015
 _PRESS_HZ = 5.0  # How quickly the force is brought to `_HOLD_SHARE`.
 # Off the surface by `_LEFT_M`, the arm gathers speed from a creep. `_FORGET_M` further, it is free.
 _LEFT_M, _FORGET_M, _CREEP_M_S, _WARY_S = 0.005, 0.03, 0.015, 1.0
 _CONE_RAD = math.radians(30)  # Friction may tilt a force this far from the surface's normal.
-_PEAK, _ALLOWED, _EXCESS = range(3)  # The rows of the memory.
+_PEAK, _ALLOWED, _EXCESS, _STUCK = range(4)  # The rows of the memory.
 
 
 @kernel
@@ -41,7 +44,9 @@ def _excess(
     table: Table, terms: Array, reference: Array, dt_s: float, baseline: Array, memory: Array
 ) -> float:
     """Work out each joint's torque beyond free motion's [N·m], and return the largest."""
-    largest = 0.0
+    largest = fastest = 0.0
+    for i in range(len(table)):
+        fastest = max(fastest, abs(reference[1, i]))
     for i in range(len(table)):
         joint, torque = table[i], 0.0
         error, peak = joint["error"], memory[_PEAK, i]
@@ -54,13 +59,20 @@ def _excess(
             torque += (terms[WEIGHT, i, term] - baseline[i, term]) * terms[FED, i, term]
         torque += joint["kp"] * error
         lag = joint["kp"] * (_LAG_S * abs(reference[1, i]) + _SWING_S2 * abs(reference[2, i]))
-        catching_up = max(math.copysign(1.0, torque) * joint["speed"] - abs(reference[1, i]), 0.0)
-        lag += joint["kp"] * _CATCH_UP_S * catching_up
+        lag += joint["kp"] * _COUPLING_S * (fastest - abs(reference[1, i]))
+        # A joint that catches up, or that runs fast the way it is pushed, is not held back.
+        running = math.copysign(1.0, torque) * joint["speed"]
+        lag += joint["kp"] * _CATCH_UP_S * max(running - min(abs(reference[1, i]), 1.2), 0.0)
         memory[_ALLOWED, i] = max(lag, memory[_ALLOWED, i] * (1.0 - dt_s / (dt_s + _FADE_S)))
-        # Friction grows with the load, so it takes more to raise a weight than to lower it.
-        raising = torque * joint["gravity"] > 0.0
-        allowed = memory[_ALLOWED, i] + _FRICTION_SHARE * joint["friction"] * (1.0 + 0.5 * raising)
-        memory[_EXCESS, i] = math.copysign(max(abs(torque) - allowed, 0.0), torque)
+        # A joint that has stood still may have been leaning on the other side of its friction.
+        fading = memory[_STUCK, i] * (1.0 - dt_s / (dt_s + _UNSTICK_S))
+        memory[_STUCK, i] = 1.2 if abs(reference[1, i]) < _STANDING_RAD_S else fading
+        allowed = memory[_ALLOWED, i] + (1.0 + memory[_STUCK, i]) * joint["friction"]
+        if torque * joint["gravity"] > 0.0:  # The load may be greater, and its friction with it.
+            allowed += _RAISING_SHARE * abs(joint["gravity"])
+        laden = joint["saturated"] != 0.0 and running > _LADEN_RAD_S
+        excess = 0.0 if laden else min(max(abs(torque) - allowed, 0.0), joint["max_effort"])
+        memory[_EXCESS, i] = math.copysign(excess, torque)
         largest = max(largest, abs(memory[_EXCESS, i]))
     return largest
 
@@ -76,7 +88,7 @@ class ContactMonitor:
         self._law, dof = law, figures.dof
         self.limit_n = CONTACT_LIMIT_N
         self.touch: Touch | None = None
-        self._baseline, self._memory = np.zeros((dof, TERM_COUNT)), np.zeros((_EXCESS + 1, dof))
+        self._baseline, self._memory = np.zeros((dof, TERM_COUNT)), np.zeros((_STUCK + 1, dof))
         # Where a contact may be, in `tcp`: at the tool point, along the tool, and at the wrist.
         flange = np.linalg.solve(figures.tcp, figures.flange)[:3, 3]
         self._places = np.outer([0.0, 0.6, 1.15], flange)
@@ -130,7 +142,8 @@ class ContactMonitor:
             force = np.linalg.solve(
                 slopes @ slopes.T + np.eye(3) / _LIKELY_N**2, slopes @ (torque / doubt)
             )
-            fits.append((float(force @ slopes @ (torque / doubt)), place, force))
+            explained = float(force @ slopes @ (torque / doubt))
+            fits.append((explained * (_ELSEWHERE if fits else 1.0), place, force))
         return max(fits, key=lambda fit: fit[0])[1:]
 
     def _begin(self, place: Array, force: Array, velocity: Array) -> None:

@@ -13,8 +13,10 @@ from so106_core.compiled import LEAF, kernel
 THINGS = {"self": "itself", "table": "the table", "obstacle": "an obstacle"}
 
 _BEHIND_RAD, _STALL_RAD_S, _BEHIND_S, _LOST_RAD = 0.1, 0.5, 0.25, 0.6
-_SWING_RAD, _SWING_S, _SWINGS = 0.025, 0.2, 6
-_STUCK, _SIDE, _PEAK, _PEAK_REFERENCE, _SWING, _TRAVEL_FROM, _AGE, _COUNT = range(8)
+_SWING_RAD, _SWING_S, _SWINGS = 0.018, 0.2, 6
+_FULL_SWING_RAD = 0.03  # A smaller swing counts for less.
+_RATTLE_RAD, _STIR_RAD_S2 = 0.06, 1.0  # Any joint that accelerates can rattle a light link so far.
+_STUCK, _SIDE, _PEAK, _PEAK_REFERENCE, _SWING, _TRAVEL_FROM, _AGE, _CALM, _COUNT = range(9)
 _SLACK_M, _SLACK_RAD = 0.003, 0.01
 # In freedrive a person sets the pace, and may turn the light wrist as fast as they like [rad/s].
 _BY_HAND, _WRIST_BY_HAND, _FIRST_OF_WRIST = 3.5, 9.0, 3
@@ -34,6 +36,9 @@ def _watch(table: Table, reference: Array, memory: Array, dt_s: float) -> int:
         # Count quick swings of the error, between its turning points, that the reference's own
         # motion does not explain.
         row[_AGE] += dt_s
+        row[_CALM] += dt_s
+        for other in range(len(memory)):
+            row[_CALM] *= abs(reference[2, other]) < _STIR_RAD_S2
         back = (row[_PEAK] - error) * (1.0 if row[_SIDE] > 0.0 else -1.0)
         if back < 0.0:
             row[_SWING] -= back
@@ -41,7 +46,9 @@ def _watch(table: Table, reference: Array, memory: Array, dt_s: float) -> int:
         elif back > _SWING_RAD:
             travel = abs(row[_PEAK_REFERENCE] - row[_TRAVEL_FROM])
             rings = row[_AGE] < _SWING_S and row[_SWING] > 2 * travel
-            row[_COUNT] = row[_COUNT] + 1 if rings else 0.0
+            rings = rings and (row[_CALM] > _SWING_S or row[_SWING] > _RATTLE_RAD)
+            weight = min(row[_SWING] / _FULL_SWING_RAD, 1.0) ** 3
+            row[_COUNT] = row[_COUNT] + weight if rings else 0.0
             row[_SIDE], row[_AGE], row[_SWING] = 1.0 - row[_SIDE], 0.0, back
             row[_TRAVEL_FROM], row[_PEAK] = row[_PEAK_REFERENCE], error
             if row[_COUNT] >= _SWINGS:

@@ -1,11 +1,13 @@
 """How fast the arm may close on the table or an obstacle: one law for the guards, IK and plans.
 
-The real arm strays from its reference, and the scene is never exact. So a stiff arm never closes
-faster than would use up the gap in `APPROACH_S`, and whatever it does touch, it touches slowly. A
+The real arm strays from its reference, and the scene is never exact. So over its last millimetres
+a stiff arm would take `APPROACH_S` to close the gap, and whatever it touches, it touches slowly. A
 compliant arm is meant to touch things, so it keeps a least speed, but is slower further out.
 """
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from so106_core.compiled import kernel
 
 APPROACH_S = 0.15
 _NEAREST_M, _CREEP_M_S = 0.001, 0.002
+_CLOSE_M, _BRAKING_M_S2 = 0.007, 3.0  # Further off, it need only be able to brake like this.
 _TOUCH_M_S, _COMPLIANT_S = 0.08, 0.3
 FARTHEST_M = 0.25  # Nothing further away than this limits the speed.
 _STEP_RAD = 2e-3
@@ -26,7 +29,9 @@ def approach_speed(distance_m: float, compliant: bool) -> float:
     """The fastest that a gap may close [m/s]."""
     if compliant:
         return _TOUCH_M_S + max(distance_m, 0.0) / _COMPLIANT_S
-    return max((distance_m - _NEAREST_M) / APPROACH_S, _CREEP_M_S)
+    room = max(distance_m - _NEAREST_M, 0.0)
+    quicker = min(room / APPROACH_S * room / _CLOSE_M, math.sqrt(2 * _BRAKING_M_S2 * room))
+    return max(room / APPROACH_S, quicker, _CREEP_M_S)
 
 
 @kernel

@@ -215,7 +215,9 @@ class IkCore:
             return None
         self._trajectory.changed, self._forwarded = False, ticket
         if aim := self._trajectory.aim:  # A lone point at rest must not be passed.
-            (stamp_s, goal), rest = aim, None if self.anticipate else np.zeros((1, len(aim[1])))
+            stamp_s, goal = aim
+            firm = not self.anticipate or self._constraints.nears_singularity(goal)
+            rest = np.zeros((1, len(goal))) if firm else None
             timed = (
                 max(stamp_s, now_s - 0.8 * MAX_TARGET_AGE_S),
                 self._figures.arm_names,

@@ -110,6 +110,7 @@ def test_with_extra_delay_it_settles_or_faults_and_never_rings_on(actuator, mode
 @pytest.mark.parametrize("actuator", ["servo", "ideal"])
 def test_a_blocked_joint_stops_the_arm_and_nothing_winds_up(actuator):
     stack = Stack(actuator=actuator)
+    stack.controller.configure(0.0, contact_limit_n=100.0)  # Or that would act first.
     stack.backend.plant.hold(np.array([0.0] + [np.nan] * 6))
     stack.send_joints({"shoulder_pan": 1.5})
     trace = Trace(stack).run(2.0)

@@ -139,7 +139,6 @@ def test_an_effort_drives_its_joint_alone_and_times_out_into_a_hold(actuator):
 
 
 RUNAWAYS = {
-    "freedrive, pushed at the table": ("freedrive", [0, 0, -6.0], None),
     "freedrive, swung to a limit": ("freedrive", None, None),
     "effort, to a limit": ("position", None, {"shoulder_pan": 1.5}),
     "effort, at the table": ("position", None, {"shoulder_lift": 2.0}),

@@ -49,9 +49,10 @@ def test_commands_wait_while_the_reference_comes_out_of_the_table_and_rates_expi
     stack.send_joints({"wrist_roll": 0.0}, "effort")
     stack.send_joints({"shoulder_pan": 0.5}, "velocity")
     stack.send_joints({"wrist_roll": 0.2, "shoulder_lift": 0.3})
+    pan = stack.backend.plant.position[0]  # It has slid a little on the table.
     trace = Trace(stack).run(3.5)
     assert trace.contact[:, 2].max() < before + 1.0
-    assert np.abs(trace.reference[:, 0]).max() < 0.01
+    assert trace.reference[-1, 0] == pytest.approx(pan, abs=0.005)
     assert trace.reference[-1, [1, 5]] == pytest.approx([0.3, 0.2], abs=1e-3)
 
 

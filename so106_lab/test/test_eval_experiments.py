@@ -48,7 +48,8 @@ def test_the_script_does_each_task_and_an_idle_policy_does_not(task):
 
 def test_a_stiff_arm_fails_on_a_high_table_and_misses_a_low_one():
     high, low = cells({"table_error_m": [0.015, -0.015]}, task="wipe", duration_s=4.0)
-    assert list(high["failures"]) == ["pushed with over 25 N"]
+    assert list(high["failures"]) == ["left the strip unwiped"]  # The contact limit holds it up.
+    assert high["metrics"]["peak_force_n"] < 25.0
     assert low["metrics"]["peak_force_n"] == 0.0
 
 

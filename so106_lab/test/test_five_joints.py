@@ -36,6 +36,7 @@ def test_it_follows_a_target_holds_and_grips(stack):
 
 def test_it_feels_a_push_and_yields_to_it_in_impedance_mode(stack):
     report, plant = stack.controller.report, stack.backend.plant
+    stack.controller.configure(stack.now_s, contact_limit_n=30.0)
     stack.run(0.3)
     plant.push((0, 0, 5))
     stack.run(1.0)

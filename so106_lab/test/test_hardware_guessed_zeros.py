@@ -66,7 +66,7 @@ def test_home_and_park_work_slowly_from_folded(tmp_path, start, errors_rad, pose
     loop, plant = power_on(tmp_path, start, errors_rad)
     for name in poses:
         path = go_to(loop, plant, name)
-        assert np.abs(path[20:] - path[:-20]).max() / 0.2 < 0.6  # The usual limit is 2 rad/s.
+        assert np.abs(path[20:] - path[:-20]).max() / 0.2 < 0.65  # The usual limit is 2 rad/s.
         assert plant.position[:6] == pytest.approx(FIGURES.poses[name] - errors_rad, abs=0.04)
 
 

@@ -20,6 +20,7 @@ _KNOTS = 4
 _ROUNDS, _SAMPLES, _ELITES = 3, 16, 4
 _WIDE_SAMPLES = 6  # Of each round's, these owe nothing to the last plan.
 _PACES = (1.0, 0.75, 0.5, 0.3, 0.15)
+_QUICK_STEPS = (2, 4)
 _SAMPLES_TO_PROVE = 3
 _REACH_EDGES = 64
 
@@ -73,9 +74,9 @@ class SamplingMpc:
                 return waypoints
         return None
 
-    def _walk(self, vertices: Array, pace: float, keep: int = 0) -> Array:
-        """Keep this many of the last plan's waypoints, then walk through the vertices."""
-        waypoints = floats(self._last)
+    def _walk(self, vertices: Array, pace: float, keep: int = 0, of: Array | None = None) -> Array:
+        """Keep this many waypoints, by default of the last plan, then walk through the vertices."""
+        waypoints = floats(self._last if of is None else of)
         origin = waypoints[keep - 1] if keep else self._history[-1]
         follow(self._actual, vertices, origin, self._limits, pace, waypoints[keep:])
         return waypoints
@@ -93,7 +94,12 @@ class SamplingMpc:
             beyond = self._ahead_of(self._last[-1], _REACH_EDGES)
             seeds += [self._walk(beyond, pace, self._kept) for pace in _PACES[::2]]
         ahead = self._ahead_of(origin, 4)
-        seeds += [self._walk(ahead, pace) for pace in _PACES]
+        quick = self._walk(ahead, _PACES[0])
+        seeds += [quick, *(self._walk(ahead, pace) for pace in _PACES[1:])]
+        if self._kept > 1:  # Only the first steps are ever made: the rest must just leave a way on.
+            for keep in _QUICK_STEPS:
+                beyond = self._ahead_of(quick[keep - 1], _REACH_EDGES)
+                seeds += [self._walk(beyond, pace, keep, quick) for pace in _PACES[2:4]]
         if self._guided:
             # From rest, one edge is followed exactly, so the arm can always go on.
             edge, behind, _ = project(self._route, origin, 0, 4)

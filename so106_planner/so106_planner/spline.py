@@ -23,7 +23,7 @@ HISTORY = _TAPS + 2  # The waypoints that fix the present position, velocity and
 _LOOK_BACK = 16  # Steps for which the curve's past is kept, to compare with a late reference.
 _PAST = _LOOK_BACK + HISTORY
 _PAST_LIMIT_RAD = 0.9 * ARM_SLACK_RAD  # The controller refuses a chunk much further past a limit.
-_SPEED_SHARE = 0.97  # The controller follows a chunk exactly only inside its limits.
+_SPEED_SHARE = 0.99  # The controller follows a chunk exactly only inside its limits.
 LIMIT_SHARE = 0.92  # Likewise, of the acceleration and the jerk.
 
 

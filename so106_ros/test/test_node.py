@@ -135,13 +135,14 @@ def test_parameters_are_checked_and_applied_whole(node):
     def put(**values):
         return node.set_parameters_atomically([Parameter(k, value=v) for k, v in values.items()])
 
-    node.params.number("scale", 1.0, "", set_scale)
-    node.params.numbers("gain", 2.0, 3, "", lambda value: held.update(gain=value))
+    node.params.number("scale", 1.0, "", (-10.0, 10.0), set_scale)
+    node.params.numbers("gain", 2.0, 3, "", (0.0, 10.0), lambda value: held.update(gain=value))
     assert node.params.text("tool", "gripper", "") == "gripper"
     assert held == {"scale": 1.0, "gain": (2.0, 2.0, 2.0)}
     assert put(scale=5, gain=[1, 2, 3]).successful
     for bad in (float("nan"), -5.0, 0, "fast", True, [1.0], None):
-        assert put(gain=9.0, scale=bad).reason.startswith("scale: must be")
+        reason = put(gain=9.0, scale=bad).reason  # rclpy checks the range itself.
+        assert reason.startswith(("scale: must be", "Parameter scale out of range"))
     assert "one number or 3" in put(gain=[1.0, 2.0]).reason
     assert not put(tool="none").successful
     assert held == {"scale": 5.0, "gain": (1.0, 2.0, 3.0)}

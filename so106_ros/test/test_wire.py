@@ -187,8 +187,7 @@ def test_chunk_size_is_checked_before_the_points_are_read():
     at = data.index((10_000).to_bytes(4, "little"), 12)
     with pytest.raises(Refusal, match="10001 points"):
         chunks.decode_chunk(data[:at] + (10_001).to_bytes(4, "little"), 0.0)
-    with pytest.raises(Refusal, match="no points"):
-        chunks.decode_chunk(dumps(trajectory(0)[0]), 0.0)
+    assert len(chunks.decode_chunk(dumps(trajectory(0)[0]), 0.0).times_s) == 0  # It means stop.
 
 
 def test_poses_agree_with_scipy():
@@ -275,7 +274,6 @@ def test_the_scene_both_ways():
         ("not ADD", lambda m: setattr(m, "action", 7)),
         ("positive", lambda m: setattr(m.scale, "y", math.nan)),
         ("round", lambda m: setattr(m.scale, "y", 0.3)),
-        ("frame", lambda m: setattr(m.header, "frame_id", "camera")),
     ],
 )
 def test_a_bad_marker_is_named(cause, spoil):

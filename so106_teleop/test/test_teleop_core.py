@@ -123,7 +123,9 @@ def test_a_grab_takes_the_arm_from_a_policy_and_gives_it_back_with_no_step(desk)
     desk.core.drag("a", target, desk.now)
     stack.run(3.0, lambda: (each(), owners.add(stack.view().owner)))
     assert owners == {Owner.TELEOP}
-    assert desk.gap(target) < 0.002
+    # The arm had moved on from where the handle was drawn, and a grab does not take it back.
+    assert desk.gap(desk.core.handle) < 0.002
+    assert desk.core.handle[2, 3] == pytest.approx(target[2, 3], abs=1e-3)
 
     desk.core.release("a", desk.now)
     stack.run(0.1, each)

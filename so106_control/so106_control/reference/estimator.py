@@ -15,10 +15,11 @@ from so106_core.arrays import Array
 from so106_core.compiled import kernel
 
 _BANDWIDTHS = (0.0, 1.5, 5.0, 15.0, 50.0, 150.0)  # rad/s. The first is the model of rest.
-_SWITCH_HZ = 0.6  # How often a sender changes its kind of motion.
+_SWITCH_HZ = 0.15  # How often a sender changes its kind of motion.
 _LEAST_NOISE_STEPS = 0.4  # Of the encoder: no sender is believed more exactly.
 _NOISE_SAMPLES, _NOISE_S = 25.0, 1.0  # The noise is measured over the longer of these.
 _FIRST_SAMPLES = 8.0
+_TRUST = 0.35  # Joints share much of their noise, so together they say less than they seem to.
 _WEIGHT, _PP, _PV, _VV = range(4)  # A model's row. The covariance is in units of the noise's.
 _LAST, _VARIANCE, _USED = range(3)  # The rows of `noise`.
 
@@ -48,7 +49,9 @@ def _measure_noise(recent: Array, count: float, least: float, dt_s: float, noise
         noise[_VARIANCE, i] = max(noise[_VARIANCE, i], 0.0)
         mean += noise[_VARIANCE, i] / noise.shape[1]
     for i in range(noise.shape[1]):  # An estimate that is too low would pass noise as motion.
-        noise[_USED, i] = max(1.3 * noise[_VARIANCE, i], 0.7 * mean, least**2)
+        noise[_USED, i] = max(
+            1.3 * noise[_VARIANCE, i], max(_FIRST_SAMPLES / count, 0.7) * mean, least**2
+        )
 
 
 @kernel
@@ -87,7 +90,7 @@ def _update(
             states[m, 1, i] += pv / total * error
             surprise += error * error / variances[i] / total
         models[m, _PP], models[m, _PV], models[m, _VV] = pp / total, pv / total, vv - pv**2 / total
-        scores[m] = math.log(prior) - (dof * math.log(total) + surprise) / 2.0
+        scores[m] = math.log(prior) - _TRUST * (dof * math.log(total) + surprise) / 2.0
     best, total = -1e300, 0.0
     for m in range(count):
         best = max(best, scores[m])

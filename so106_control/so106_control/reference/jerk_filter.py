@@ -118,7 +118,8 @@ def follow(
             stop = stop_position(now, max_a, max_j)
             high, low = max(min(bounds[1, i], upper), stop), min(max(bounds[0, i], lower), stop)
             side = math.copysign(1.0, now[1])
-            if abs(stop - (high if side > 0.0 else low)) < 0.02 * max_a**3 / max_j**2:
+            room = abs(stop - (high if side > 0.0 else low))
+            if room < 0.02 * max_a**3 / max_j**2 and abs(now[1]) > max_j * dt * dt:
                 # A brake at a bound is seen through to rest, or the joint would bounce off it.
                 ease = _most_acceleration(-side * now[1], -side * now[2], 0.0, max_j, dt)
                 jerk = side * max(side * jerk, min((-ease - side * now[2]) / dt, max_j))

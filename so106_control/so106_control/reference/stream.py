@@ -19,10 +19,12 @@ from so106_core.chain import forward
 from so106_core.interface.commands import STREAM_PERIOD_S
 
 # How far past its last target a stream that stops dead may carry: the tool, and any joint.
-_OVERSHOOT_M, _OVERSHOOT_STEPS = 0.004, 16.0
+_OVERSHOOT_M, _OVERSHOOT_STEPS = 0.0055, 20.0
 # No hand stops dead from over 0.3 m/s. From there the allowance grows, up to the way to brake.
 _SWIFT_HZ = 0.3 / _OVERSHOOT_M
 _LEAST_LAG = 0.9  # Periods. With less, every bend of the path would be overshot.
+_LEAST_RATE, _RATE_SHARE = 9.0, 1.5  # The filter is quicker than the estimate by these.
+_SPREADS, _SLEW = 1.4, 0.05  # How much jitter the lag allows for, and how fast it may change.
 _SAMPLES = 20.0  # The period and the jitter are measured over so many targets.
 _STILL_NOISE, _STILL_STEPS, _STILL_S = 1.3, 0.8, 0.2  # Within these, the sender is at rest.
 _EXACT_AFTER_S = 0.5  # A target that has repeated for so long is met exactly.
@@ -76,7 +78,7 @@ class StreamFollower:
         self._last: Sample | None = None  # As it was sent.
         self._arrived_s = self._changed_s = -math.inf
         self._count, self._period_s = 0.0, 0.0
-        self._age_s = self._wait_s = self._wait_spread_s = self._horizon_s = 0.0
+        self._age_s = self._wait_s = self._wait_spread_s = self._lag_s = 0.0
 
     def unwrapped(self, position: Array, now_s: float) -> Array:
         """A sender's angle that jumps by a turn has passed through ±π, and has not turned back."""
@@ -125,7 +127,7 @@ class StreamFollower:
             return running
         if repeated or (np.abs(behind) > leap).any():  # A far goal is reached by a straight line.
             return PointToPoint(now_s, state, limits, target)
-        rate = min(2.6 / self._period_s, 12.0 + 3.0 * estimator.bandwidth, 90.0)
+        rate = min(2.6 / self._period_s, _LEAST_RATE + _RATE_SHARE * estimator.bandwidth, 90.0)
         return Extrapolation(line, bounds, rate, target, overdue_s)
 
     def _keep_time(self, stamped_s: float, gap_s: float, age_s: float) -> float:
@@ -141,9 +143,6 @@ class StreamFollower:
         self._wait_s += share * surprise_s
         if self._count > 1.0:
             self._wait_spread_s += share * (abs(surprise_s) - self._wait_spread_s)
-        change_s = self._wait_s + 2.0 * self._wait_spread_s - self._horizon_s
-        most_s = 0.08 * dt_s if self._count > 4.0 else math.inf  # A change in lag is one in speed.
-        self._horizon_s += min(max(change_s, -most_s), most_s)
         return dt_s
 
     def _trail(self, sample: Sample, limits: Array) -> tuple[Sample, Array]:
@@ -169,11 +168,14 @@ class StreamFollower:
                 pace = max(pace, math.sqrt(tool @ tool) / _OVERSHOOT_M)
             swift_s = min((pace / _SWIFT_HZ) ** 3 / pace, braking_s)
             reach_s = min(max(1.0 / pace, swift_s), 0.2)
-        lag_s = max(
-            self._horizon_s + braking_s + 0.003 - reach_s, self._age_s + _LEAST_LAG * self._period_s
-        )
+        lag_s = self._wait_s + _SPREADS * self._wait_spread_s + braking_s - reach_s
+        lag_s = max(lag_s, self._age_s + _LEAST_LAG * self._period_s, 0.0)
+        # A change in lag is one in speed, so in steady motion it must be slow.
+        most_s = self._period_s * _SLEW * (1.0 + (self._estimator.bandwidth / 15.0) ** 2)
+        most_s = most_s if self._moving and self._count > 4.0 else math.inf
+        self._lag_s += min(max(lag_s - self._lag_s, -most_s), most_s)
         room = speed * reach_s + (noise if sample.velocity is None else 0.0)
-        line = Sample(sample.time_s + max(lag_s, 0.0), position, velocity)
+        line = Sample(sample.time_s + self._lag_s, position, velocity)
         return line, np.array([position - room, position + room])
 
     def _at_velocity(

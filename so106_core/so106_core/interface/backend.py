@@ -15,6 +15,7 @@ from so106_core.robot import TICK_RAD, Figures
 
 HOLD_AFTER_S = 0.05
 BUS_RATE_HZ = 100.0
+_SPEED_SHARE = 0.75  # Of a servo's speed with no load. The rest leaves it some torque.
 
 
 class ServoCommand(NamedTuple):
@@ -82,7 +83,7 @@ def servo_info(figures: Figures, delay_s: float, rate_hz: float = BUS_RATE_HZ) -
         delay_s=figures.delay_s or delay_s,
         servos=tuple(servo.model.name for servo in servos),
         # Back-EMF then takes half of the supply, and leaves a quarter of full duty for the load.
-        max_velocity=row([0.5 * servo.model.no_load_speed for servo in servos], -1),
+        max_velocity=row([_SPEED_SHARE * servo.model.no_load_speed for servo in servos], -1),
     )
 
 

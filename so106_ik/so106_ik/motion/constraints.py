@@ -182,6 +182,10 @@ class Constraints:
                 slots += [slot ^ bit for slot in slots]
         return tuple(slots)
 
+    def nears_singularity(self, q: Array) -> bool:
+        """Whether an arm that overshot q could find itself on another fold."""
+        return min(map(abs, fold_depths(self.geometry, q))) < 0.15
+
     def keep_fold(self, q: Array) -> None:
         """Narrow `folds` to those that q is on, or start afresh if it is on none."""
         present = self.folds_at(q)

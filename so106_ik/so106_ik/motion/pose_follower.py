@@ -81,7 +81,8 @@ class PoseFollower(Follower):
 
     def plan(self, now_s: float) -> None:
         start, fresh = self.start(now_s), self._stamp_s is not None
-        self.constraints.keep_fold(self.trajectory.end if self.trajectory.aim else start)
+        # The arm overshoots a stream a little, and that must not take it onto another fold.
+        self.constraints.keep_fold(start if self._goal is None or not self.streamed else self._goal)
         # A detour from a joint's limit would unwind that joint by a turn, which nobody asked for.
         settles = self.streamed and self.shortfall.cause != "joint_limit"
         if settles and not fresh and now_s >= self._arrival_s + _SETTLE_S:

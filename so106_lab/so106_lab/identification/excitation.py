@@ -35,6 +35,7 @@ _RAMP_S = 0.5
 _RIPPLE_HZ = (2.0, 3.2)
 _RIPPLE_SHARE = 0.45  # Of a joint's speed.
 _LIMIT_SHARE = 0.55
+_MAX_JERK = 100.0  # rad/s³. More would rattle the gears, whatever the controller allows.
 _CHECK_STEP_RAD = 0.01
 _SLACK_M = 0.001
 _TRIES = 3000
@@ -113,9 +114,8 @@ def _leg(
     times_s = STEP_S * np.arange(count + 1, dtype=float)
     ramp = np.minimum(np.minimum(times_s, times_s[-1] - times_s) / _RAMP_S, 1.0)
     omega = 2 * np.pi * rng.uniform(*_RIPPLE_HZ)
-    ripple = min(
-        _RIPPLE_SHARE, _LIMIT_SHARE * min(schema.max_jerk[: len(start)]) / omega**2 / speed
-    )
+    jerk = _LIMIT_SHARE * min(_MAX_JERK, *schema.max_jerk[: len(start)])
+    ripple = min(_RIPPLE_SHARE, jerk / omega**2 / speed)
     envelope = np.sin(np.pi / 2 * ramp) ** 2
     pace = envelope * (1 + ripple * envelope * np.sin(omega * times_s))
     progress = np.append(0.0, np.cumsum(pace[1:] + pace[:-1]) * STEP_S / 2)

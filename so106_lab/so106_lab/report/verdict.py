@@ -27,7 +27,7 @@ SIDES = ("policy", "teleoperation", "arm")
 
 _WINDOW_S = 1.0
 _HELD_BACK_S = 0.5
-_WALLS = ("table", "self", "obstacle", "joint_limit", "contact")
+_WALLS = ("table", "self", "obstacle", "joint_limit")
 _GAVE_UP = ("unreachable", "blocked")
 
 
@@ -62,7 +62,11 @@ def _guards_in(run: Run, rows: slice) -> str:
 
 def _against_asker(run: Run, timeline: Timeline, tolerance_m: float, operator: bool) -> list[str]:
     """Judge a policy, or else an operator, by its own commands and while it had the arm."""
-    times_s, reasons, theirs = timeline.times_s, [], timeline.operated == operator
+    times_s, reasons = timeline.times_s, []
+    # After a contact the reference is behind for a while, through no fault of whoever asked.
+    touches_s = np.where(run.during("controller", "guard", ("contact",)), times_s, -np.inf)
+    own = timeline.operated == operator
+    theirs = own & (times_s > np.maximum.accumulate(touches_s) + 2 * _WINDOW_S)
     worst_m, rows = worst_second(times_s, np.where(theirs, errors_m(timeline)["policy"], np.nan))
     if worst_m > tolerance_m:
         guards = _guards_in(run, rows)
@@ -77,7 +81,7 @@ def _against_asker(run: Run, timeline: Timeline, tolerance_m: float, operator: b
         reasons.append(f"A collision guard or a joint limit held the arm back for {held_s:.1f} s.")
 
     def owns(time_s: float) -> bool:
-        return bool(theirs[min(times_s.searchsorted(time_s), len(times_s) - 1)])
+        return bool(own[min(times_s.searchsorted(time_s), len(times_s) - 1)])
 
     for node, name in (("teleop" if operator else "ik", "IK"), ("planner", "The planner")):
         # The first status may be the latched end of something from before the recording.
@@ -103,7 +107,13 @@ def _against_asker(run: Run, timeline: Timeline, tolerance_m: float, operator: b
 def _against_arm(run: Run, timeline: Timeline, tolerance_m: float) -> tuple[list[str], str | None]:
     times_s, reasons, joint = timeline.times_s, [], None
     worst_m, rows = worst_second(times_s, errors_m(timeline)["arm"])
-    if worst_m > tolerance_m:
+    touching = run.during("controller", "guard", ("contact",))
+    if touching.any():
+        reasons.append(
+            f"At {times_s[touching][0]:.1f} s the contact limit held the arm back: it pressed on "
+            "something that is not in the scene, or it is too weak for its load."
+        )
+    if worst_m > tolerance_m or touching.any():
         gaps = np.nan_to_num(timeline.joints["done"][rows] - timeline.joints["commanded"][rows])
         rms = np.sqrt((gaps**2).mean(axis=0))
         joint = run.figures.arm_names[int(rms.argmax())]
