@@ -1,4 +1,4 @@
-"""Fit a servo's figures in arm.yaml to pendulum logs, and print them.
+"""Fit a servo's figures in servos.yaml to pendulum logs, and print them.
 
 python benchmarks/servo_fit.py FOLDER
 

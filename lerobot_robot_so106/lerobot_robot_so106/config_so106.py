@@ -12,6 +12,8 @@ from lerobot.robots import RobotConfig
 class SO106Config(RobotConfig):
     # The ROS namespace that `so106 up` runs in.
     namespace: str = ""
+    # The arm that it runs: so106, so101 or a robot file.
+    robot: str = "so106"
     # The tool that it runs with: gripper or none.
     tool: str = "gripper"
     # The calibration file that it runs with. With no file, the ranges are the model's joint limits.

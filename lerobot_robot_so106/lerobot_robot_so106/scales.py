@@ -65,11 +65,12 @@ def load_scales(
         limits = floats([figures.lower, figures.upper, rates]).T.tolist()
         sweeps = [_Sweep(rate, (a + b) / 2, (b - a) * rate, False) for a, b, rate in limits]
     else:
-        mounted = load_calibration(in_force, figures, trusted=True).joints
+        mounted = load_calibration(in_force, figures, trusted=True)
         swept = load_calibration(trained_with, figures, trusted=True).joints
-        sweeps = [_sweep(*pair, figures) for pair in zip(mounted, swept, strict=True)]
+        figures, arm = mounted.applied_to(figures), slice(figures.dof)
+        sweeps = [_sweep(*pair, figures) for pair in zip(mounted.joints, swept, strict=True)]
         if not is_lerobot_file(trained_with):  # LeRobot's own sweep would have flipped no joint.
-            sweeps[:6] = [replace(sweep, flipped=False) for sweep in sweeps[:6]]
+            sweeps[arm] = [replace(sweep, flipped=False) for sweep in sweeps[arm]]
     pairs = zip(figures.names, sweeps, strict=True)
     return {name: sweep.scale(name, use_degrees) for name, sweep in pairs}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from so106_lab.recording.disk import check_room
 from so106_ros.client import Arm, Motion
 
 _POSITION = ".pos"
+_STOCK_NAMES = ("so_follower", "so101_follower")  # From LeRobot 0.4.3, and before it.
 
 
 def _picture(name: str, read: Callable[[], Any]) -> Any:
@@ -53,11 +55,11 @@ class SO106(Robot):
         self.config = config
         self.observed_s: float | None = None
         read_number("jog_speed_m_s", config.jog_speed_m_s, 0.001, 1.0, "m/s")
-        figures = load_figures(config.tool)
+        figures = load_figures(config.tool, config.robot)
         if config.use_radians:
             self._scales = dict.fromkeys(figures.names, Scale())
         else:
-            own = self.calibration_fpath if self.calibration else None
+            own = self._lerobot_calibration(figures.names)
             self._scales = load_scales(figures, config.use_degrees, config.calibration, own)
         self.cameras = make_cameras_from_configs(config.cameras)
 
@@ -91,7 +93,7 @@ class SO106(Robot):
             raise DeviceAlreadyConnectedError(f"{self} is already connected")
         with ExitStack() as connections:
             arm = connections.enter_context(
-                Arm(self.config.namespace, timeout_s=self.config.timeout_s)
+                Arm(self.config.namespace, timeout_s=self.config.timeout_s, robot=self.config.robot)
             )
             if arm.schema.tool != self.config.tool:
                 raise So106Error(
@@ -162,6 +164,14 @@ class SO106(Robot):
             raise DeviceNotConnectedError(f"{self} is not connected")
         self._arm = None
         self._connections.close()
+
+    def _lerobot_calibration(self, joints: tuple[str, ...]) -> Path | None:
+        """LeRobot's file for this id. An SO-101's may be where LeRobot's own class saved it."""
+        if self.calibration:
+            return Path(self.calibration_fpath)
+        stock = _STOCK_NAMES if {name + _POSITION for name in joints} == LEADER_KEYS else ()
+        paths = (self.calibration_dir.parent / name / self.calibration_fpath.name for name in stock)
+        return next((path for path in paths if path.is_file()), None)
 
     def _images(self) -> list[tuple[str, Any, int, Any]]:
         """Each picture's key, camera, channels and reader, keyed as LeRobot's own arms key them."""

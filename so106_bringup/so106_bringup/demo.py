@@ -16,8 +16,9 @@ from so106_bringup.startup import private_namespace, wait_for_nodes
 from so106_core.arrays import Array, floats
 from so106_core.clearance import Clearance
 from so106_core.errors import So106Error
+from so106_core.robot import Figures
 from so106_core.scene import Obstacle
-from so106_description.scene_file import load_scene
+from so106_description.scene_file import load_scene, start_for
 from so106_ik import Kinematics
 from so106_ros import clock, topics
 from so106_ros.runtime.observer import Observer
@@ -48,6 +49,7 @@ class Trace(NamedTuple):
 class Detour(NamedTuple):
     """The reach around the wall."""
 
+    figures: Figures
     wall: Obstacle
     joints: Array  # n × joints, true
     path: Array  # n × 3, of the tool
@@ -62,9 +64,11 @@ class DemoResults(NamedTuple):
     loop_rate_hz: float
 
 
-def _truth(observer: Observer, since_s: float) -> tuple[Array, Array, Array]:
+def _truth(
+    observer: Observer, kinematics: Kinematics, since_s: float
+) -> tuple[Array, Array, Array]:
     """The true times, joints and tool positions since then."""
-    samples, kinematics = observer.joint_history(topics.TRUE_JOINT_STATES, since_s), Kinematics()
+    samples = observer.joint_history(topics.TRUE_JOINT_STATES, since_s)
     joints = floats([sample.position[: kinematics.figures.dof] for sample in samples])
     times_s = floats([sample.stamp_s for sample in samples])
     return times_s, joints, floats([kinematics.fk(q)[:3, 3] for q in joints])
@@ -80,14 +84,15 @@ def _eight(centre: Array, times_s: Array) -> Array:
     return poses
 
 
-def _trace(observer: Observer, centre: Array) -> Trace:
-    reach(observer, centre)
+def _trace(observer: Observer, kinematics: Kinematics) -> Trace:
+    centre = kinematics.fk(kinematics.figures.poses["home"])
+    reach(observer, centre, kinematics=kinematics)
     start_s, steps_s = clock.now(), STEP_S * np.arange(CHUNK_STEPS)
     while (now_s := clock.now()) < start_s + SHAPE_S:
         poses = _eight(centre, now_s - start_s + steps_s)
         observer.publish(topics.POSE_TRAJECTORY, encode_pose_chunk(now_s, steps_s, poses))
         time.sleep(CHUNK_PERIOD_S)
-    times_s, _, actual = _truth(observer, start_s)
+    times_s, _, actual = _truth(observer, kinematics, start_s)
     return Trace(times_s - start_s, _eight(centre, times_s - start_s)[:, :3, 3], actual)
 
 
@@ -104,21 +109,21 @@ def _wait_for_planner(observer: Observer, since_s: float) -> None:
 
 def _detour(observer: Observer, kinematics: Kinematics) -> Detour:
     scene, figures = load_scene("wall"), kinematics.figures
-    wall, since_s = scene.obstacles[0], clock.now()
-    observer.publish(topics.GOAL_JOINT, encode_joints(since_s, figures.arm_names, scene.start))
+    wall, start, since_s = scene.obstacles[0], start_for(scene, figures), clock.now()
+    observer.publish(topics.GOAL_JOINT, encode_joints(since_s, figures.arm_names, start))
     _wait_for_planner(observer, since_s)
     observer.publish(topics.OBSTACLES, encode_edits([Edit("add", key_of(wall.name), wall)]))
     observer.wait(lambda: wall.name.encode() in observer.latest(topics.SCENE), "the wall to appear")
 
-    goal, since_s = kinematics.fk([-scene.start[0], *scene.start[1:]]), clock.now()
+    goal, since_s = kinematics.fk([-start[0], *start[1:]]), clock.now()
     observer.publish(topics.GOAL_POSE, encode_pose(since_s, goal))
     _wait_for_planner(observer, since_s)
-    planned_s, result = clock.now() - since_s, settle(observer, goal, dwell_s=REST_S)
-    _, joints, path = _truth(observer, since_s)
+    planned_s, result = clock.now() - since_s, settle(observer, goal, None, REST_S, kinematics)
+    _, joints, path = _truth(observer, kinematics, since_s)
     clearance = Clearance(figures, [wall])
     least_m = min(clearance.distances(q, 0.0, 0.1)[0] for q in joints)
     result = result._replace(time_s=planned_s + result.time_s)
-    return Detour(wall, joints, path, 1e3 * least_m, result)
+    return Detour(figures, wall, joints, path, 1e3 * least_m, result)
 
 
 def _row(what: str, result: Reach) -> str:
@@ -132,9 +137,9 @@ def _place(position: Array) -> str:
     return "({:+.2f}, {:+.2f}, {:+.2f}) m".format(*position)
 
 
-def run_demo(viewer: bool, say: Callable[[str], None]) -> DemoResults:
+def run_demo(viewer: bool, say: Callable[[str], None], robot: str = Options.robot) -> DemoResults:
     """Start a simulated arm, drive it through the demo, and report each part as it ends."""
-    options = Options(namespace=private_namespace("demo"), viewer=viewer)
+    options = Options(namespace=private_namespace("demo"), viewer=viewer, robot=robot)
     options.check()
     keep_discovery_local()
     with closing(Observer(options.namespace)) as observer, closing(NodeProcesses(options)) as nodes:
@@ -146,19 +151,19 @@ def run_demo(viewer: bool, say: Callable[[str], None]) -> DemoResults:
         for name in nodes.rows:
             nodes.start(name)
         wait_for_nodes(observer, nodes.rows)
-        return _drive(observer, say)
+        return _drive(observer, Kinematics(robot=robot), say)
 
 
-def _drive(observer: Observer, say: Callable[[str], None]) -> DemoResults:
-    kinematics, start_s = Kinematics(), clock.now()
+def _drive(observer: Observer, kinematics: Kinematics, say: Callable[[str], None]) -> DemoResults:
+    start_s = clock.now()
     say("\nPoses on target_pose, and the error that is left:")
     reaches = []
-    for pose in reachable_poses(POSE_COUNT):
-        reaches.append(reach(observer, pose, dwell_s=REST_S))
+    for pose in reachable_poses(POSE_COUNT, kinematics=kinematics):
+        reaches.append(reach(observer, pose, None, REST_S, kinematics))
         say(_row(_place(pose[:3, 3]), reaches[-1]))
 
     say(f"\nA figure of eight on pose_trajectory, in {1 / CHUNK_PERIOD_S:g} chunks a second:")
-    trace = _trace(observer, kinematics.fk(kinematics.figures.poses["home"]))
+    trace = _trace(observer, kinematics)
     errors_mm = trace.errors_mm
     say(f"  {np.sqrt(np.mean(errors_mm**2)):.2f} mm rms, {errors_mm.max():.2f} mm at worst")
 

@@ -14,7 +14,7 @@ from so106_bringup.demo import DemoResults, Detour, Trace
 from so106_bringup.scenarios import ORIENTATION_TOLERANCE_DEG, POSITION_TOLERANCE_MM, Reach
 from so106_core.arrays import Array
 from so106_core.chain import link_frames, pack_chain
-from so106_description.figures import load_figures
+from so106_core.robot import Figures
 
 _BLUE, _ORANGE, _GREY = "#1f6fb2", "#e8731a", "#8a8f98"
 
@@ -46,9 +46,8 @@ def _draw_trace(shape: Any, error: Any, trace: Trace) -> None:
     )
 
 
-def _skeleton(q: Array) -> Array:
+def _skeleton(figures: Figures, q: Array) -> Array:
     """The base, each joint and the tool point."""
-    figures = load_figures()
     frames = np.empty((figures.dof + 1, 3, 4))
     link_frames(pack_chain(figures), q, frames)
     at_zero = [np.zeros(3), *(joint.point for joint in figures.joints[1:]), figures.tcp[:3, 3]]
@@ -66,7 +65,8 @@ def _draw_detour(axes: Any, detour: Detour) -> None:
     for share in np.linspace(0, 1, 7):
         q = detour.joints[np.searchsorted(travel, share * travel[-1])]
         alpha = 0.9 if share in (0, 1) else 0.3
-        axes.plot(*_skeleton(q).T, "o-", color="#30343b", alpha=alpha, linewidth=2.5, markersize=3)
+        points = _skeleton(detour.figures, q)
+        axes.plot(*points.T, "o-", color="#30343b", alpha=alpha, linewidth=2.5, markersize=3)
     axes.plot(*detour.path.T, color=_BLUE, linewidth=2)
     axes.set(xlim=(-0.05, 0.55), ylim=(-0.4, 0.4), zlim=(0, 0.5))
     axes.set(xlabel="x [m]", ylabel="y [m]", zlabel="z [m]")
@@ -78,8 +78,9 @@ def _draw_detour(axes: Any, detour: Detour) -> None:
 
 def save_plot(results: DemoResults, path: Path) -> None:
     figure = Figure(figsize=(13, 7.5), layout="constrained")
+    arm = Path(results.detour.figures.robot).stem.replace("so10", "SO-10")
     figure.suptitle(
-        f"SO-106 in MuJoCo, over ROS 2, with the controller at {results.loop_rate_hz:.0f} Hz"
+        f"{arm} in MuJoCo, over ROS 2, with the controller at {results.loop_rate_hz:.0f} Hz"
     )
     panels = figure.subplot_mosaic(
         [["poses", "wall"], ["shape", "wall"], ["error", "wall"]],

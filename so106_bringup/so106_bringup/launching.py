@@ -85,8 +85,9 @@ def _nodes(context: Any, fixed: dict[str, Any]) -> list[Any]:
     if given["use_sim_time"].lower() == "true":
         nodes.append(LogInfo(msg=f"WARNING: {NO_SIM_TIME}"))
     limits = read_parameters(options.params_file, options.absolute_namespace, "controller")
+    figures = load_figures(options.tool, options.robot)
     description = {
-        "robot_description": build_urdf(load_figures(options.tool), limits.get("max_velocity")),
+        "robot_description": build_urdf(figures, limits.get("max_velocity")),
         "publish_frequency": 100.0,
     }
     nodes.append(_stock_node("robot_state_publisher", options, parameters=_typed(description)))

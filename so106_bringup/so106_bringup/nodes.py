@@ -37,6 +37,7 @@ class Options:
 
     backend: str = _option("sim", "MuJoCo, or a real arm on a serial port", "", *BACKENDS)
     scene: str = _option("", "A scene file, or an example: cube, shelf or wall", "FILE")
+    robot: str = _option("so106", "The arm: so106, so101 or a robot file", "ROBOT")
     tool: str = _option("gripper", "The tool on the flange: gripper, none or a tool file", "TOOL")
     model: str = _option("", "This arm's model, from `so106 identify`", "FILE")
     namespace: str = _option("", "Put every topic under this name, for a second arm", "NAME")
@@ -56,7 +57,7 @@ class Options:
     def check(self) -> None:
         """Raise `So106Error` for a mistake, once, before several nodes would each report it."""
         from so106_description.identified import figures_for
-        from so106_description.scene_file import load_scene
+        from so106_description.scene_file import load_scene, start_for
 
         parse_address(self.teleop_address)
         if self.teleop_address != DEFAULT_ADDRESS and not self.teleop:
@@ -74,8 +75,10 @@ class Options:
             )
         for node in self.nodes():
             self.parameters(node)
-        figures_for(self.tool, self.model)
-        load_scene(self.scene, quiet=True)  # The scene node gives any warnings.
+        figures = figures_for(self.tool, self.model, self.robot)
+        scene = load_scene(self.scene, quiet=True)  # The scene node gives any warnings.
+        if self.backend == "sim":
+            start_for(scene, figures)
 
     @property
     def absolute_namespace(self) -> str:
@@ -115,7 +118,7 @@ class NodeRow:
         return self.module.partition(".")[0]
 
 
-_ARM = ("tool", "model")
+_ARM = ("robot", "tool", "model")
 NODES = (
     NodeRow(
         "sim", "so106_sim.node", (*_ARM, "realtime", "scene", "actuator", "viewer", "randomisation")

@@ -21,8 +21,8 @@ SETTLE_WITHIN_S = 15.0
 DWELL_S = 0.25  # The tool has settled once it has stayed in tolerance this long.
 
 # The joint ranges that poses are drawn from [rad]: the working space in front of the arm.
-_LOW = (-0.9, -0.8, -0.6, -0.3, -0.6, -1.0)
-_HIGH = (0.9, 0.5, 0.8, 1.2, 0.6, 1.0)
+_RANGES = {"shoulder_pan": (-0.9, 0.9), "shoulder_lift": (-0.8, 0.5), "elbow_flex": (-0.6, 0.8)}
+_RANGES |= {"wrist_flex": (-0.3, 1.2), "wrist_yaw": (-0.6, 0.6), "wrist_roll": (-1.0, 1.0)}
 
 Truth = Callable[[], Array] | None  # Gives the true joints. None asks the sim.
 
@@ -36,23 +36,33 @@ class Reach(NamedTuple):
     time_s: float  # From the target until the dwell began.
 
 
-def reachable_poses(count: int = 20, seed: int = 0) -> list[Array]:
+def reachable_poses(
+    count: int = 20, seed: int = 0, kinematics: Kinematics | None = None
+) -> list[Array]:
     """Draw tool poses on the home fold, with the arm 30 mm from the table and 10 mm from itself."""
-    kinematics, rng = Kinematics(), np.random.default_rng(seed)
+    kinematics, rng = kinematics or Kinematics(), np.random.default_rng(seed)
     clearance = Clearance(kinematics.figures)
     fold = kinematics.fold(kinematics.figures.poses["home"])
     poses: list[Array] = []
     while len(poses) < count:
-        q = rng.uniform(_LOW, _HIGH)
+        q = rng.uniform(
+            *zip(*(_RANGES[name] for name in kinematics.figures.arm_names), strict=True)
+        )
         table_m, itself_m = clearance.distances(q, 0.0, 0.05)
         if table_m > 0.03 and itself_m > 0.01 and kinematics.fold(q) == fold:
             poses.append(kinematics.fk(q))
     return poses
 
 
-def settle(observer: Observer, pose: Array, truth: Truth = None, dwell_s: float = DWELL_S) -> Reach:
+def settle(
+    observer: Observer,
+    pose: Array,
+    truth: Truth = None,
+    dwell_s: float = DWELL_S,
+    kinematics: Kinematics | None = None,
+) -> Reach:
     """Wait until the reference is at rest, and the tool has been in tolerance for `dwell_s`."""
-    kinematics = Kinematics()
+    kinematics = kinematics or Kinematics()
     start_s = since_s = clock.now()
     errors, readings = (np.inf, np.inf), 0
 
@@ -71,7 +81,13 @@ def settle(observer: Observer, pose: Array, truth: Truth = None, dwell_s: float 
     return Reach(False, *errors, clock.now() - start_s)
 
 
-def reach(observer: Observer, pose: Array, truth: Truth = None, dwell_s: float = DWELL_S) -> Reach:
+def reach(
+    observer: Observer,
+    pose: Array,
+    truth: Truth = None,
+    dwell_s: float = DWELL_S,
+    kinematics: Kinematics | None = None,
+) -> Reach:
     """Publish one `target_pose`, and wait for the tool to settle there."""
     observer.publish(topics.TARGET_POSE, encode_pose(clock.now(), pose))
-    return settle(observer, pose, truth, dwell_s)
+    return settle(observer, pose, truth, dwell_s, kinematics)

@@ -21,7 +21,7 @@ from so106_control.commands import (
 from so106_control.gripper import GripperControl
 from so106_control.outcomes import Outcomes
 from so106_control.reports import ChunkProgress, Reports
-from so106_control.settings import ControllerSettings
+from so106_control.settings import RANGES, ControllerSettings
 from so106_control.supervisor import Supervisor
 from so106_core.arrays import Array
 from so106_core.chain import forward
@@ -39,6 +39,7 @@ from so106_core.interface.tickets import REPLACED, Result, Ticket, outdated
 from so106_core.interface.view import NEEDS_CALIBRATION, check_free, check_running, route_id
 from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figures
 from so106_core.scene import Obstacle
+from so106_core.values import read_number
 
 RATE_HZ = 1000.0
 _NEEDS_MODEL = "{} needs an identified model: run `so106 identify`, or pass {}"
@@ -84,6 +85,9 @@ class Controller:
     def configure(self, now_s: float, **changes: Any) -> None:
         """Change any of `ControllerSettings`' fields."""
         settings = self.settings.changed(**changes)
+        if "contact_limit_n" in changes:
+            span = self._supervisor.usual_contact_n / 2, RANGES["contact_limit_n"][1]
+            read_number("contact_limit_n", settings.contact_limit_n, *span)
         if changes.get("mode", "position") != "position" and self._supervisor.info is not None:
             self._check_trust(self._supervisor.info, f"{settings.mode} mode")
         self._supervisor.configure(settings, now_s)

@@ -12,8 +12,6 @@ from so106_core.arrays import Array
 from so106_core.interface.backend import BackendInfo, ServoState
 from so106_core.robot import GRIPPER_RATES, TICK_RAD, Figures
 
-DEFAULT_FORCE_N = 20.0
-MIN_FORCE_N, MAX_FORCE_N = 6.0, 35.0  # Friction alone takes about 3 N; more heats the servo.
 _LEAD_M = 0.008  # The reference stays this close to the jaws, so it cannot wind up.
 _STILL_M_S, _GRASP_AFTER_S = 0.004, 0.15
 _EASE_S = 0.08
@@ -31,7 +29,9 @@ class GripperControl:
         self._take_servo(figures)
         self._window = self.generator.window = np.zeros((2, 1))
         self._opening_m = self._k = self._b = self._delay_s = self.commanded_s = 0.0
-        self._max_force_n = self._force_n = DEFAULT_FORCE_N
+        assert figures.jaws is not None
+        self._least_n, self._usual_n, self._most_n = figures.jaws.force
+        self._max_force_n = self._force_n = self._usual_n
         self._error = self._error_rate = self._stalled_s = self._pressed_s = self.force_n = 0.0
         self._resting: tuple[float, float, float] | None = None  # Holds until the next reading.
 
@@ -54,7 +54,7 @@ class GripperControl:
         """`rates` are the limits asked for. The servo may allow less."""
         self._take_servo(figures)
         self._k, self._b, self._delay_s = info.stiffness[-1], info.damping[-1], info.delay_s
-        self._max_force_n = min(MAX_FORCE_N, info.max_effort[-1])
+        self._max_force_n = min(self._most_n, info.max_effort[-1])
         speed = min((rates[0], *info.max_velocity[-1:]))
         acceleration = min(rates[1], info.max_effort[-1] / self._mass)
         limits = pack_limits(info.lower[-1:], info.upper[-1:], (speed, acceleration, rates[2]))
@@ -62,7 +62,7 @@ class GripperControl:
 
     def set_force(self, force_n: float) -> None:
         """Cap the squeeze; 0 means the default."""
-        force_n = min(max(abs(force_n) or DEFAULT_FORCE_N, MIN_FORCE_N), self._max_force_n)
+        force_n = min(max(abs(force_n) or self._usual_n, self._least_n), self._max_force_n)
         self._force_n, self._pressed_s = force_n, self._pressed_s * (force_n >= self._force_n)
 
     def restart(self, state: ServoState, now_s: float) -> None:

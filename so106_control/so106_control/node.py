@@ -30,6 +30,7 @@ from so106_ros.wire.text import decode_json, encode_json
 
 _OUTPUT_PERIOD_S = 0.01
 _BRAKE_ON_EXIT_S = 0.5
+_WARN_AGAIN_S = 5.0
 
 
 class ControllerNode:
@@ -53,7 +54,7 @@ class ControllerNode:
         node.diagnose(self._diagnose)
         self._outputs = [self._send_measured, self._send_reference, self._send_wrench]
         self._due_s = [-math.inf] * len(self._outputs)
-        self._measured_s = self._wrench_s = -math.inf
+        self._measured_s = self._wrench_s = self._overloaded_s = -math.inf
         self._schema: object = None
         self._cause: object = ""
         self._posted_ns, self._next_output_s = 0, -math.inf
@@ -117,6 +118,8 @@ class ControllerNode:
         self._core.set_backend(decode_json(data, BackendInfo), at)
         if (settings := self._core.settings) != before:  # The default gains follow the servos.
             self._node.params.set({name: list(getattr(settings, name)) for name in GAIN_RANGES})
+        if settings.contact_limit_n != before.contact_limit_n:
+            self._node.params.set({"contact_limit_n": settings.contact_limit_n})
 
     def _on_state(self, data: bytes, now_s: float) -> None:
         if self._report.has_backend and self._scene.open:  # Until then the back end holds the arm.
@@ -190,13 +193,16 @@ class ControllerNode:
         if status.values["fault"] not in ("", self._cause):
             self._node.log.warning(f"The arm is held ({status.state}): {status.values['fault']}")
         self._cause = status.values["fault"]
+        if status.values["overload"] and now_s > self._overloaded_s + _WARN_AGAIN_S:
+            self._node.log.warning(str(status.values["overload"]))
+        self._overloaded_s = now_s if status.values["overload"] else self._overloaded_s
 
     def _diagnose(self) -> list[Report]:
         report = self._report
         if not report.ready:
             awaited = "back end" if self._scene.open else "scene node"
             return [Report("control", WARN, f"waiting for the {awaited}", {})]
-        figures, cause = report.health(), report.fault
+        figures, cause = report.health(), report.fault or report.overload
         level = ERROR if report.state == "fault" else WARN if cause or figures["saturated"] else OK
         return [Report("control", level, cause or report.state, figures)]
 

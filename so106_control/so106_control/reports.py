@@ -17,6 +17,7 @@ from so106_core.interface.backend import BackendInfo, ServoState
 from so106_core.interface.commands import Owner
 from so106_core.interface.status import Status, StatusValue
 from so106_core.interface.view import TORQUE_OFF, ActionSchema, ControllerView
+from so106_core.loads import overload
 from so106_core.robot import GRIPPER, TWIST_SIZE
 
 TOLERANCE_M, TOLERANCE_RAD = 0.005, 0.03  # A move has arrived: at the tool, and at each joint.
@@ -119,6 +120,11 @@ class Reports:
         return ""
 
     @property
+    def overload(self) -> str:
+        """Which servo is too weak for the weight of the arm and what it holds, if one is."""
+        return overload(self.backend.names, self._arm.law.table["gravity"], self.backend.max_effort)
+
+    @property
     def headline(self) -> tuple[object, ...]:
         """The part of the status whose change should be published at once. Cheap."""
         supervisor = self._supervisor
@@ -182,6 +188,7 @@ class Reports:
                 "gripper_since_s": supervisor.gripper.commanded_s if supervisor.gripper else 0.0,
                 "tracking_error_rad": float(np.abs(self._arm.law.table["error"]).max()),
                 "shortfall": self.shortfall,
+                "overload": self.overload,
                 "contact_since_s": acted.get("contact", -math.inf),
                 "residual": self._arm.generator.offset is not None,
             },
@@ -226,6 +233,7 @@ class Reports:
                 calibrated=info.calibrated,
                 identified=info.identified,
                 tool=supervisor.figures.tool,
+                robot=supervisor.figures.robot,
                 contact_limit_n=supervisor.settings.contact_limit_n,
                 tool_pose=tuple(supervisor.figures.tcp[:3].ravel().tolist()),
             )

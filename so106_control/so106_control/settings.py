@@ -11,6 +11,7 @@ import numpy as np
 from so106_control.reference.chunks import BLEND_S
 from so106_core.arrays import Array
 from so106_core.errors import Refusal
+from so106_core.interface.backend import BackendInfo
 from so106_core.interface.view import MODES
 from so106_core.robot import ARM_RATES, GRIPPER_RATES, Figures
 from so106_core.values import read_number
@@ -22,8 +23,19 @@ RATE_RANGES = {
     "max_acceleration": (0.5, 100.0),
     "max_jerk": (5.0, 1e4),
 }
-CONTACT_LIMIT_N = 10.0  # Under 5 N, friction could not be told from a contact.
-RANGES = {"speed_scale": (0.01, 1.0), "blend_s": (0.05, 2.0), "contact_limit_n": (5.0, 100.0)}
+CONTACT_LIMIT_N = 10.0  # The default, for servos that are strong enough to press with it.
+_TOOL_M = 0.1
+RANGES = {"speed_scale": (0.01, 1.0), "blend_s": (0.05, 2.0), "contact_limit_n": (1.0, 100.0)}
+
+
+def default_contact_limit_n(figures: Figures, info: BackendInfo) -> float:
+    """What the shoulder can press with at two thirds of its reach, or else `CONTACT_LIMIT_N`.
+
+    Under half of this, the servos' friction could not be told from a contact.
+    """
+    points = [joint.point for joint in figures.joints[1:]]
+    reach_m = np.linalg.norm(np.diff(points, axis=0)[:, ::2], axis=1).sum() + _TOOL_M
+    return min(round(float(1.5 * info.max_effort[1] / reach_m), 1), CONTACT_LIMIT_N)
 
 
 @dataclass(frozen=True)

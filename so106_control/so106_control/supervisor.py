@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from so106_control.arm import ArmControl, Trouble
 from so106_control.gripper import GripperControl
 from so106_control.ownership import Ownership
-from so106_control.settings import ControllerSettings
+from so106_control.settings import ControllerSettings, default_contact_limit_n
 from so106_control.watchdogs import THINGS
 from so106_core.errors import Refusal, So106Error
 from so106_core.interface.backend import (
@@ -18,6 +19,7 @@ from so106_core.interface.backend import (
     BackendInfo,
     ServoCommand,
     ServoState,
+    servo_info,
     with_servos_of,
 )
 from so106_core.interface.tickets import JAWS_STUCK, WOKE, Admission, Results, outdated
@@ -47,6 +49,8 @@ class Supervisor:
         self.results = Results()
         self.ownership = Ownership(self.results, _LOST_AFTER_S)
         self.jaws, self.extras = Admission(self.results), Admission(self.results)
+        self.usual_contact_n = default_contact_limit_n(figures, servo_info(figures, 0.0))
+        self.settings = replace(self.settings, contact_limit_n=self.usual_contact_n)
         self.info: BackendInfo | None = None
         self._held: list[Obstacle] = []
         self.state: ServoState | None = None
@@ -67,7 +71,8 @@ class Supervisor:
         if info.names != self.figures.names:
             raise So106Error(
                 f"the back end has the joints {', '.join(info.names)}, which do not fit the "
-                f"controller's tool, {self.figures.tool}: give every node the same tool"
+                f"controller's tool, {self.figures.tool}, on {self.figures.robot}: "
+                "give every node the same tool and robot"
             )
         if self.info is None or (info.epoch, info.torque_on) != (
             self.info.epoch,
@@ -80,7 +85,11 @@ class Supervisor:
         if info.fault:
             self.stop(now_s, "fault", info.fault)
         before, self.figures = self.figures, with_servos_of(info, self.figures)
-        self.configure(self.settings.following(before, self.figures), now_s)
+        settings, limit_n = self.settings.following(before, self.figures), self.usual_contact_n
+        self.usual_contact_n = default_contact_limit_n(self.figures, info)
+        if settings.contact_limit_n == limit_n:
+            settings = replace(settings, contact_limit_n=self.usual_contact_n)
+        self.configure(settings, now_s)
 
     def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
         self.arm.set_obstacles(obstacles)

@@ -10,6 +10,7 @@ The kernels take `Clearance.packed`, and can be called from other kernels. Of `q
 arm's values [rad]; `opening` is the gripper's [m].
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -38,6 +39,22 @@ def _vector(rows: Array, row: int, column: int) -> Vector:
 
 
 @kernel(fastmath=True)
+def _swing(packed: Array, row: int, opening: float, boxes: Array, i: int) -> None:
+    """Turn a hinged box, which has been placed closed and centred on its hinge, and set it out."""
+    angle = opening * packed[row, layout.TURN]
+    c, s = math.cos(angle), math.sin(angle)
+    for k in range(3):
+        x, z = boxes[i, AXES + k], boxes[i, AXES + 6 + k]
+        x, z = c * x + s * z, c * z - s * x
+        boxes[i, AXES + k], boxes[i, AXES + 6 + k] = x, z
+        boxes[i, CENTRE + k] += x * packed[row, layout.OFFSET] + z * packed[row, layout.OFFSET + 1]
+        reach = abs(x) * boxes[i, HALF] + abs(z) * boxes[i, HALF + 2]
+        reach += abs(boxes[i, AXES + 3 + k]) * boxes[i, HALF + 1]
+        boxes[i, LOW + k] = boxes[i, CENTRE + k] - reach
+        boxes[i, HIGH + k] = boxes[i, CENTRE + k] + reach
+
+
+@kernel(fastmath=True)
 def _place_boxes(packed: Array, q: Array, opening: float) -> Array:
     """Return the arm's boxes in `base_link`, laid out as the tree's leaves are."""
     first, chain = int(packed[0, layout.FIRST_BOX]), int(packed[0, layout.CHAIN])
@@ -47,18 +64,21 @@ def _place_boxes(packed: Array, q: Array, opening: float) -> Array:
     for i in range(len(boxes)):
         row = first + i
         link, raised = int(packed[row, layout.LINK]), packed[row, layout.RAISE]
+        hinged = packed[row, layout.TURN] != 0.0
         for axis in range(3):
             centre, reach = frames[link, axis, 3] + raised * (axis == 2), 0.0
             for k in range(3):
                 turn = frames[link, axis, k]
                 centre += turn * (packed[row, CENTRE + k] + opening * packed[row, layout.SLIDE + k])
-                if raised:
+                if raised or hinged:
                     turn = dot(_vector(frames[link], axis, 0), _vector(packed, row, AXES + 3 * k))
                 reach += abs(turn) * packed[row, HALF + k]
                 boxes[i, AXES + 3 * k + axis] = turn
             boxes[i, LOW + axis], boxes[i, HIGH + axis] = centre - reach, centre + reach
             boxes[i, CENTRE + axis], boxes[i, HALF + axis] = centre, packed[row, HALF + axis]
         boxes[i, layout.KIND] = layout.BOX
+        if hinged:
+            _swing(packed, row, opening, boxes, i)
     return boxes
 
 
@@ -200,7 +220,7 @@ def pair_sweep(packed: Array, pair: int, start: Array, end: Array) -> float:
 def sweep(packed: Array, start: Array, end: Array) -> float:
     """Bound how far any point of the arm travels along a straight move in joint space [m].
 
-    Add half of any change in the gripper's opening.
+    It leaves out any change in the gripper's opening.
     """
     longest = 0.0
     for pair in range(int(packed[0, layout.WORLD_PAIRS])):

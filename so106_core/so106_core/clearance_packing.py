@@ -5,7 +5,7 @@ tree whose leaves are the obstacles.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from so106_core.arrays import Array, floats
 from so106_core.chain import pack_chain
-from so106_core.robot import Figures
+from so106_core.robot import Figures, Jaws
 from so106_core.scene import Obstacle
 
 WIDTH = 24
@@ -25,6 +25,9 @@ DOF, PAIRS, WORLD_PAIRS, FIRST_BOX, CHAIN, TREE = range(6)
 LOW, HIGH, CENTRE, HALF, AXES, KIND, INDEX = 0, 3, 6, 9, 12, 21, 22
 LINK, SLIDE = 0, 3  # An arm's box has these in place of bounds. It slides by SLIDE × opening.
 RAISE = KIND  # If an arm's box has this, it is a part, with axes of its own.
+# A hinged box has axes too. Its CENTRE is on the hinge, and it lies OFFSET along its own x and z
+# from there. It turns about its −y by TURN × opening.
+OFFSET, TURN = 1, INDEX
 BOX, CYLINDER, SPHERE = 0, 1, 2
 _KINDS = {"box": BOX, "cylinder": CYLINDER, "sphere": SPHERE}
 # Columns of a pair. OTHER is a box, or else TABLE or OBSTACLES.
@@ -48,6 +51,9 @@ class ArmBox(NamedTuple):
     half_size: Array
     slide: Array  # The centre's motion for each metre of opening.
     axes: Array | None = None  # A part's, as columns. The other boxes' are those of `base_link`.
+    hinge: Array | None = (
+        None  # A hinged jaw's, which also has axes: a point abreast of its centre.
+    )
 
 
 def arm_boxes(figures: Figures, held: Sequence[Obstacle] = ()) -> list[ArmBox]:
@@ -59,13 +65,7 @@ def arm_boxes(figures: Figures, held: Sequence[Obstacle] = ()) -> list[ArmBox]:
         for box in link.boxes
     ]
     if figures.jaws:
-        rotation, finger = figures.flange[:3, :3], figures.jaws.finger
-        for side in (1, -1):
-            centre = figures.flange[:3, 3] + rotation @ (finger.centre * (side, 1, 1))
-            half_size = np.abs(rotation) @ finger.half_size
-            boxes.append(
-                ArmBox("a finger", figures.dof, centre, half_size, side * rotation[:, 0] / 2)
-            )
+        boxes += (box for side in (1, -1) for box in _finger_boxes(figures, figures.jaws, side))
     for part in (*figures.parts, *held):
         pose, name = figures.tcp @ part.pose, f"the tool's {part.name!r}"
         size = floats(part.half_size)
@@ -73,11 +73,26 @@ def arm_boxes(figures: Figures, held: Sequence[Obstacle] = ()) -> list[ArmBox]:
     return boxes
 
 
+def _finger_boxes(figures: Figures, jaws: Jaws, side: int) -> Iterator[ArmBox]:
+    pose = figures.flange @ jaws.pose(side, 0.0)
+    rotation, origin = pose[:3, :3], pose[:3, 3]
+    slide = np.zeros(3) if jaws.hinge else side * rotation[:, 0] / 2
+    for box in jaws.boxes(side):
+        centre, half_size = origin + rotation @ box.centre, np.abs(rotation) @ box.half_size
+        finger = ArmBox("a finger", figures.dof, centre, half_size, slide)
+        if jaws.hinge and side < 0:
+            hinge = origin + rotation @ np.where([1, 0, 1], jaws.hinge.point, box.centre)
+            finger = finger._replace(half_size=box.half_size, axes=rotation, hinge=hinge)
+        yield finger
+
+
 def _levers(figures: Figures, box: ArmBox) -> Array:
     """Bound, over all poses, how far the box reaches from each joint's axis [m]."""
     closed = box.centre + _CORNERS * box.half_size @ (np.eye(3) if box.axes is None else box.axes.T)
     points = np.vstack([closed, closed + box.slide * (figures.jaws.stroke if figures.jaws else 0)])
     levers, beyond = np.zeros(figures.dof), 0.0
+    if box.hinge is not None:
+        points, beyond = box.hinge[None], float(np.linalg.norm(closed - box.hinge, axis=1).max())
     for i in reversed(range(box.link)):
         joint = figures.joints[i]
         offsets = points - joint.point
@@ -98,7 +113,7 @@ def _pack_arm(figures: Figures, held: tuple[Obstacle, ...]) -> Array:
     for (i, inner), (j, outer) in itertools.combinations(enumerate(boxes), 2):
         names = {links[inner.link], links[outer.link]}
         apart = outer.link > inner.link + 1 and names not in figures.excluded_pairs
-        if apart or (outer.axes is not None and inner.link < figures.dof):
+        if apart or (outer.axes is not None and outer.hinge is None and inner.link < figures.dof):
             gain = CLOSE_GAIN if names in figures.close_pairs else 1.0
             pairs.append([j, i, gain, *(gain * levers[j] * (np.arange(figures.dof) >= inner.link))])
 
@@ -110,6 +125,9 @@ def _pack_arm(figures: Figures, held: tuple[Obstacle, ...]) -> Array:
         row[LINK], row[SLIDE:AXES] = box.link, [*box.slide, *box.centre, *box.half_size]
         if box.axes is not None:
             row[AXES:RAISE], row[RAISE] = box.axes.T.ravel(), RAISED_M
+            if box.hinge is not None:
+                row[OFFSET:SLIDE] = ((box.centre - box.hinge) @ box.axes)[::2]
+                row[CENTRE:HALF], row[RAISE], row[TURN] = box.hinge, 0.0, figures.gearing[-1]
     rows[chain:, :12] = pack_chain(figures)
     return rows
 

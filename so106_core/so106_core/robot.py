@@ -18,6 +18,7 @@ from so106_core.arrays import Array, floats
 if TYPE_CHECKING:
     from so106_core.scene import Obstacle
 
+DEFAULT_ROBOT = "so106"
 BASE_FRAME = "base_link"
 TOOL_FRAME = "tcp"
 GRIPPER = "gripper"
@@ -135,13 +136,55 @@ class Joint:
 
 
 @dataclass(frozen=True, eq=False)
+class Hinge:
+    """A jaw that turns with its servo, about the flange's −y. All is in the flange frame."""
+
+    point: Array  # m, on the axis
+    closed: float  # rad: the turn from the place of `moving` to the closed jaw
+    fixed: tuple[Box, ...]  # The rest of the finger that it closes on.
+    moving: tuple[Box, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Jaws:
-    """Two fingers that slide apart along the flange's x. Their mass is in the tool's link."""
+    """Two fingers that slide apart along the flange's x. Their mass is in the tool's link.
+
+    With a `hinge`, the +x finger is fixed, and the opening is the arc that the other's pad travels.
+    """
 
     servo: Servo
     stroke: float  # m, the full opening
     travel: float  # rad of the servo, closed to open
     finger: Box  # the +x finger when closed, in the flange frame
+    force: tuple[float, float, float] = (6.0, 20.0, 35.0)  # N: the least, default and most squeeze
+    hinge: Hinge | None = None
+
+    def with_travel(self, travel: float) -> Jaws:
+        """Return these jaws as calibrated. A hinged one that turns further also opens further."""
+        stroke = self.stroke * travel / self.travel if self.hinge else self.stroke
+        return replace(self, stroke=stroke, travel=travel)
+
+    def boxes(self, side: int) -> tuple[Box, ...]:
+        """The envelopes of the finger on the +x (1) or −x (−1) side, in its own frame."""
+        if self.hinge:
+            return (self.finger, *self.hinge.fixed) if side > 0 else self.hinge.moving
+        return (Box(self.finger.centre * (side, 1, 1), self.finger.half_size),)
+
+    def pose(self, side: int, opening: float) -> Array:
+        """That finger's frame in the flange's (4 × 4), at an opening [m]."""
+        pose = np.eye(4)
+        if not self.hinge:
+            pose[0, 3] = side * opening / 2
+        elif side < 0:
+            angle = self.hinge.closed + opening * self.travel / self.stroke
+            c, s = math.cos(angle), math.sin(angle)
+            pose[:3, :3] = (c, 0, -s), (0, 1, 0), (s, 0, c)
+            pose[:3, 3] = self.hinge.point - pose[:3, :3] @ self.hinge.point
+        return pose
+
+    def grasp_x(self, width: float) -> float:
+        """Where the middle of a grasped object lies along the flange's x, from the closed pads."""
+        return -width / 2 if self.hinge else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +200,7 @@ class Figures:
     poses: dict[str, Array]  # Named joint vectors [rad]
     servo_models: dict[str, ServoModel]
     delay_s: float | None = None  # From a command until it acts, if it has been measured.
+    robot: str = DEFAULT_ROBOT  # What `--robot` takes to give this arm: a name, or a file's path.
     excluded_pairs: tuple[set[str], ...] = ()  # Links, by name, that can never touch.
     close_pairs: tuple[set[str], ...] = ()  # Links that work nearer together than the margins.
     grazing_pairs: tuple[set[str], ...] = ()  # Links that pass through each other in MuJoCo.

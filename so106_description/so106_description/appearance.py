@@ -1,6 +1,6 @@
 """What the arm looks like: boxes and cylinders, for the eye only. Collisions use the envelopes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -92,6 +92,14 @@ _LINKS = {
         _block((179, 200), (-57, -32.6), (217, 220)),
         _block((178.8, 224), (-57.4, -32.6), (220, 255), "servo"),
     ],
+    "wrist_link": [  # The SO-101's.
+        *_cheek(193.3, (-27, -20), 236.8, 12),
+        *_cheek(193.3, (20, 29), 236.8, 12),
+        _block((193.3, 216), (-27, -20), (224.8, 248.8)),
+        _block((193.3, 216), (20, 29), (224.8, 248.8)),
+        _block((210, 222), (-27, 35), (221.1, 252.5)),
+        _block((222, 253), (-10.4, 34.8), (224.4, 249.2), "servo"),
+    ],
     "wrist_yaw_link": [
         _block((203.9, 223.9), (-55, -35), (255, 257.1), "metal", axis=2),
         _block((194, 234), (-58, -32), (257.1, 276)),
@@ -111,17 +119,36 @@ _TOOLS = {
         _block((-92, 92), (-5, 5), (63, 70), "metal"),
     ]
 }
+_HINGED = [
+    _block((-30, 35), (-24, 24), (2, 11)),
+    _block((15, 35), (-24, 24), (11, 40)),
+    _block((-30.4, 15), (-17.5, 17.5), (11, 35.8), "servo"),
+]
 _CARRIAGE_M = 0.015
+_LIKE_M = 0.0085  # A link whose envelopes differ by more from its drawing is drawn as those.
 
 
 def link_parts(figures: Figures, link: Link) -> list[Part]:
     """Return a link's parts, in `base_link` with all joints at zero. Fingers come apart."""
     if link is not figures.joints[-1].link:
-        return _LINKS.get(link.name) or _envelopes(link.boxes)
+        return _if_alike(_LINKS.get(link.name), link)
     horn = [on_flange(figures, _HORN)]
     if figures.tool not in _TOOLS:
         return horn + _envelopes(link.boxes)
-    return horn + [on_flange(figures, part) for part in _TOOLS[figures.tool]]
+    drawn = _HINGED if figures.jaws and figures.jaws.hinge else _TOOLS[figures.tool]
+    return horn + _if_alike([on_flange(figures, part) for part in drawn], link, 0.011)
+
+
+def _if_alike(parts: list[Part] | None, link: Link, like_m: float = _LIKE_M) -> list[Part]:
+    def bounds(shapes: Sequence[Part | Box]) -> Array:
+        centres, halves = floats([(shape.centre, shape.half_size) for shape in shapes]).swapaxes(
+            0, 1
+        )
+        return floats([(centres - halves).min(axis=0), (centres + halves).max(axis=0)])
+
+    if parts and link.boxes and abs(bounds(parts) - bounds(link.boxes)).max() <= like_m:
+        return parts
+    return _envelopes(link.boxes)
 
 
 def finger_envelope(figures: Figures, side: int) -> Part:
@@ -131,14 +158,29 @@ def finger_envelope(figures: Figures, side: int) -> Part:
 
 
 def finger_parts(figures: Figures, side: int) -> list[Part]:
-    """Return that finger as it looks: a carriage, then steps that thin toward the tip."""
+    """Return that finger as it looks."""
+    return [on_flange(figures, part) for part in finger_shapes(figures, side)]
+
+
+def finger_shapes(figures: Figures, side: int) -> list[Part]:
+    """Return a finger as it looks, in the frame that `Jaws.pose` places.
+
+    A sliding one is a carriage, then steps that thin toward the tip.
+    """
+    if (jaws := figures.jaws) and jaws.hinge:
+        hub = Part(jaws.hinge.point, floats([0.010, 0.024, 0.010]), "finger", axis=1)
+        neck = Part(
+            jaws.hinge.point + floats([0, 0, 0.01]), floats([0.0085, 0.021, 0.010]), "finger"
+        )
+        shapes = [Part(box.centre, box.half_size, "finger") for box in jaws.boxes(side)]
+        return shapes + ([hub, neck] if side < 0 else [])
     box = _finger(figures)
     (inner, _, root), (width, depth, length) = box.centre - box.half_size, 2 * box.half_size
     steps = [(width, root - _CARRIAGE_M, root, "servo")]
     for i in range(4):
         low = root + i * length / 4
         steps.append((width * (1 - i / 5), low, low + length / 4, "finger"))
-    parts = [
+    return [
         Part(
             floats([side * (inner + thickness / 2), box.centre[1], (low + high) / 2]),
             floats([thickness, depth, high - low]) / 2,
@@ -146,7 +188,6 @@ def finger_parts(figures: Figures, side: int) -> list[Part]:
         )
         for thickness, low, high, colour in steps
     ]
-    return [on_flange(figures, part) for part in parts]
 
 
 def on_flange(figures: Figures, part: Part) -> Part:
@@ -155,7 +196,7 @@ def on_flange(figures: Figures, part: Part) -> Part:
     return replace(
         part,
         centre=origin + rotation @ part.centre,
-        half_size=np.abs(rotation) @ part.half_size,
+        half_size=np.abs(rotation.round()) @ part.half_size,
         axis=None if part.axis is None else int(np.abs(rotation[:, part.axis]).argmax()),
     )
 

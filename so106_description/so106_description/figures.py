@@ -1,50 +1,34 @@
-"""Reads the arm's figures from arm.yaml."""
+"""An arm's figures, from its robot file and its tool."""
 
-from functools import cache, partial
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-import yaml
-
-from so106_core import robot
-from so106_core.arrays import Array, floats
-from so106_core.documents import user_path
-from so106_core.errors import So106Error
-from so106_core.robot import BASE_FRAME, Box, Figures, Jaws, Joint, Link, Servo, ServoModel
+from so106_core import robot as released
+from so106_core.documents import naming, user_path, warn
+from so106_core.errors import Refusal, So106Error
+from so106_core.robot import DEFAULT_ROBOT, Figures
+from so106_description.robot_figures import build_figures
+from so106_description.robot_file import ROBOT_HELP, ROBOTS, read_robot, robot_name
 from so106_description.tool_file import Tool, load_tool
 
 if not TYPE_CHECKING:  # The constants and classes of so106_core.robot were released from here.
-    __getattr__ = partial(getattr, robot)
+    __getattr__ = partial(getattr, released)
 
 
-@cache
-def _table() -> dict[str, Any]:
-    text = Path(__file__).with_name("arm.yaml").read_text(encoding="utf-8")
-    return dict(yaml.safe_load(text))
+def add_robot_argument(parser: ArgumentParser) -> None:
+    """Give a command the option `--robot`."""
+    parser.add_argument(
+        "--robot", default=DEFAULT_ROBOT, help=f"{ROBOT_HELP} (default: {DEFAULT_ROBOT})"
+    )
 
 
 def tool_names() -> tuple[str, ...]:
-    """The built-in tools."""
-    return tuple(_table()["tools"])
-
-
-def _box(corners: list[list[float]]) -> Box:
-    low, high = floats(corners)
-    return Box((low + high) / 2, (high - low) / 2)
-
-
-def _link(name: str, entry: dict[str, Any], frame: Array) -> Link:
-    """Read a link whose figures are given in `frame`, a 4 × 4 pose with axis-aligned axes."""
-    rotation, origin = frame[:3, :3], frame[:3, 3]
-    xx, yy, zz, xz = entry["inertia"]
-    inertia = floats([[xx, 0, xz], [0, yy, 0], [xz, 0, zz]])
-    boxes = tuple(
-        Box(origin + rotation @ box.centre, np.abs(rotation) @ box.half_size)
-        for box in map(_box, entry["boxes"])
-    )
-    com = origin + rotation @ floats(entry["com"])
-    return Link(name, boxes, entry["mass"], com, rotation @ inertia @ rotation.T)
+    """The built-in tools, which every robot has."""
+    return tuple(read_robot(DEFAULT_ROBOT)["tools"])
 
 
 def read_tool(tool: str) -> Tool:
@@ -56,36 +40,24 @@ def read_tool(tool: str) -> Tool:
     return load_tool(tool, tool_names())
 
 
-def load_figures(tool: str = "gripper") -> Figures:
-    """Return the nominal arm, carrying a built-in tool or the one in a tool file."""
-    table, added = _table(), read_tool(tool)
-    models = {name: ServoModel(name, **entry) for name, entry in table["servos"].items()}
-
-    def servo(entry: dict[str, Any]) -> Servo:
-        return Servo(entry["id"], models[entry["model"]], entry["p"], entry["d"])
-
-    flange = np.eye(4)
-    flange[:3, :3] = floats(table["flange_axes"]).T
-    flange[:3, 3] = table["joints"][-1]["point"]
-    tool_entry = table["tools"][added.base]
-    tcp = flange.copy()
-    tcp[:3, 3] += flange[:3, :3] @ floats(tool_entry["tcp"])
-
-    joints = []
-    for entry in table["joints"]:
-        if "link" in entry:
-            link = _link(entry["link"]["name"], entry["link"], np.eye(4))
-        else:
-            link = _link("tool_link", tool_entry, flange)
-        (lower, upper), rate = entry["limits"], entry["integral_rate"]
-        motion = floats(entry["point"]), floats(entry["axis"]), lower, upper
-        joints.append(Joint(entry["name"], servo(entry["servo"]), *motion, link, rate))
-
-    jaws = None
-    if entry := tool_entry.get("jaws"):
-        jaws = Jaws(servo(entry["servo"]), entry["stroke"], entry["travel"], _box(entry["finger"]))
-    base = _link(BASE_FRAME, table["base"], np.eye(4))
-    poses = {name: floats(q) for name, q in table["poses"].items()}
-    pairs: Any = {key: tuple(map(set, table[key])) for key in table if key.endswith("_pairs")}
-    figures = Figures(added.base, base, tuple(joints), flange, tcp, jaws, poses, models, **pairs)
+def load_figures(tool: str = "gripper", robot: str | Path = DEFAULT_ROBOT) -> Figures:
+    """Return a nominal arm with a tool. Each is a built-in one's name, or a file."""
+    added, name = read_tool(tool), robot_name(robot)
+    table = read_robot(name)
+    with naming(name):
+        figures = build_figures(table, name, added.base)
     return added.fitted(figures)
+
+
+def figures_like(tool: str, robot: str, joints: Sequence[str]) -> Figures:
+    """Return the arm that another process, perhaps on another computer, says that it runs.
+
+    If its robot file is not here as it was, the built-in arm with those joints stands in.
+    """
+    for name in (robot, *ROBOTS):
+        with suppress(So106Error):
+            if (figures := load_figures(tool, name)).names == tuple(joints):
+                if name != robot:
+                    warn(robot, f"this robot file cannot be read here, so {name} stands in for it")
+                return figures
+    raise Refusal(f"no arm with the tool {tool!r:.40} has the joints {joints!s:.200}")

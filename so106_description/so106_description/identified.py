@@ -11,8 +11,8 @@ import yaml
 
 from so106_core.arrays import Array, floats
 from so106_core.documents import read_document, write_atomically
-from so106_core.errors import So106Error
-from so106_core.robot import Figures, Joint, ServoModel
+from so106_core.errors import So106Error, argument
+from so106_core.robot import DEFAULT_ROBOT, Figures, Joint, ServoModel
 from so106_core.values import numbers_or_nan
 from so106_description.figures import load_figures, read_tool
 
@@ -37,7 +37,7 @@ GEAR_RANGES = {
 }
 RANGES = {"payload_kg": (0.0, 2.0, 1), "delay_s": (0.005, 0.1, 1)}
 _HEADING = """\
-# One SO-106, as `so106 identify` measured it. Use it with `so106 up --model FILE`.
+# One arm, as `so106 identify` measured it. Use it with `so106 up --model FILE`.
 # stiffness N·m/rad, damping N·m·s/rad, friction N·m, armature kg·m², link_mass kg.
 # Friction grows by load_friction × the load, and by stiction × the load more under stiction_speed.
 # link_com is in base_link with all joints at zero [m]. The payload is a point mass at tcp.
@@ -86,6 +86,7 @@ class ArmModel:
     joints: dict[str, JointModel]  # One for each arm joint.
     payload_kg: float
     delay_s: float  # The mean time from sending a command until it acts.
+    robot: str = DEFAULT_ROBOT  # As in `Figures`. The file does not hold it.
 
     def apply(self, figures: Figures) -> Figures:
         """Return the nominal `figures` with this model's in their place."""
@@ -135,6 +136,11 @@ def parse_model(document: Any, figures: Figures) -> ArmModel:
             f"it was measured with the tool {document['tool']!r:.40}, not {figures.tool!r}: "
             "pass that tool, or identify the arm again"
         )
+    if isinstance(given := document["joints"], dict) and {*given} ^ {*figures.arm_names} == {
+        "wrist_yaw"
+    }:
+        cure = f"pass its {argument('robot')}, or identify this one"
+        raise So106Error(f"by wrist_yaw, it was measured on the other kind of arm: {cure}")
     entries = _entries(document["joints"], list(figures.arm_names), "joints")
     joints, ranges = {}, JOINT_RANGES if version == "1" else JOINT_RANGES | GEAR_RANGES
     for joint in figures.joints:
@@ -144,7 +150,7 @@ def parse_model(document: Any, figures: Figures) -> ArmModel:
             known = ", ".join(figures.servo_models)
             raise So106Error(f"{name}'s servo is {servo!r:.40}: choose from {known}")
         joints[name] = JointModel(**_numbers(entry, ranges, f"{name}'s "), servo=servo)
-    return ArmModel(figures.tool, joints, **_numbers(document, RANGES, ""))
+    return ArmModel(figures.tool, joints, **_numbers(document, RANGES, ""), robot=figures.robot)
 
 
 def save_model(path: str | Path, model: ArmModel, fit: Mapping[str, Any] | None = None) -> None:
@@ -159,7 +165,7 @@ def save_model(path: str | Path, model: ArmModel, fit: Mapping[str, Any] | None 
         for name, joint in model.joints.items()
     }
     document = {"version": VERSION, "tool": model.tool, **plain(model, RANGES), "joints": joints}
-    parse_model(document, load_figures(model.tool))
+    parse_model(document, load_figures(model.tool, model.robot))
     document |= {"fit": dict(fit)} if fit else {}
     text = yaml.safe_dump(
         document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
@@ -176,8 +182,8 @@ def load_model(figures: Figures, path: str | Path) -> Figures:
         raise So106Error(f"{path}: {error}") from None
 
 
-def figures_for(tool: str, model_path: str | Path = "") -> Figures:
+def figures_for(tool: str, model_path: str | Path = "", robot: str = DEFAULT_ROBOT) -> Figures:
     """Return the arm with this tool: as in the model file, or nominal if the path is empty."""
     added = read_tool(tool)
-    figures = load_figures(added.base)
+    figures = load_figures(added.base, robot)
     return added.fitted(load_model(figures, model_path) if model_path else figures)

@@ -18,9 +18,16 @@ from dataclasses import replace
 import numpy as np
 
 from so106_core.arrays import Array, floats
-from so106_core.robot import GRAVITY_M_S2, GRIPPER, TOOL_FRAME, Box, Figures, Link
+from so106_core.robot import GRAVITY_M_S2, GRIPPER, TOOL_FRAME, Box, Figures, Jaws, Link
 from so106_core.scene import Obstacle, Scene
-from so106_description.appearance import COLOURS, Part, finger_envelope, finger_parts, link_parts
+from so106_description.appearance import (
+    COLOURS,
+    Part,
+    finger_envelope,
+    finger_parts,
+    finger_shapes,
+    link_parts,
+)
 from so106_description.markup import add, document
 
 TABLE = "table"
@@ -36,7 +43,8 @@ def build_mjcf(
     """Return the model's XML.
 
     `opening` [m] fixes the fingers there, which leaves a plain arm of hinges. With None they
-    slide: `qpos` goes on with half the opening twice, and the tendon `gripper` is the whole.
+    slide: `qpos` goes on with half the opening twice, and the tendon `gripper` is the whole. A
+    hinged jaw is `left_finger`, and `qpos` goes on with its angle from closed.
     Without `visuals` the model holds only what collides, and is a little faster.
     """
     root = ET.Element("mujoco", model="so106")
@@ -50,16 +58,18 @@ def build_mjcf(
     if visuals:
         _add_studio(root, world, table)
 
-    sliding = figures.jaws is not None and opening is None
-    tool = _add_arm(world, figures, visuals, 2 * _FINGER_MASS_SHARE if sliding else 0.0)
+    moving = moving_fingers(figures) if opening is None else {}
+    tool = _add_arm(world, figures, visuals, len(moving) * _FINGER_MASS_SHARE)
     excluded = add(root, "contact")
     # MuJoCo spares neighbours by itself, but not when one of them is fixed to the world.
     add(excluded, "exclude", body1=figures.base.name, body2=figures.joints[0].link.name)
     for one, other in map(sorted, figures.grazing_pairs):
         add(excluded, "exclude", body1=one, body2=other)
-    if figures.jaws:
+    if figures.jaws and figures.jaws.hinge:
+        _add_hinged(tool, figures, figures.jaws, opening, visuals)
+    elif figures.jaws:
         _add_fingers(tool, figures, figures.jaws.stroke, opening, visuals)
-    if sliding:
+    if len(moving) == 2:
         left, right = FINGERS
         add(excluded, "exclude", body1=left, body2=right)
         add(add(root, "equality"), "joint", joint1=left, joint2=right)
@@ -74,6 +84,15 @@ def build_mjcf(
     for index, part in enumerate(figures.parts):
         _add_obstacle(tool, f"part_{index}", replace(part.in_base(tcp), mass=None))
     return document(root)
+
+
+def moving_fingers(figures: Figures) -> dict[str, float]:
+    """Each finger that has a joint, with that joint's motion for a metre of opening."""
+    if figures.jaws is None:
+        return {}
+    if figures.jaws.hinge:
+        return {"left_finger": float(figures.gearing[-1])}
+    return dict.fromkeys(FINGERS, 0.5)
 
 
 def obstacle_geom(index: int) -> str:
@@ -143,6 +162,38 @@ def _add_fingers(
         _add_envelope(body, name, finger_envelope(figures, side), origin)
         if visuals:
             _add_parts(body, finger_parts(figures, side), origin)
+
+
+def _add_hinged(
+    tool: ET.Element, figures: Figures, jaws: Jaws, opening: float | None, visuals: bool
+) -> None:
+    last, origin = figures.joints[-1], np.zeros(3)
+    for name, side in FINGERS.items():
+        pose = figures.flange @ jaws.pose(side, opening or 0.0)
+        rotation, place = pose[:3, :3], pose[:3, 3]
+        body = add(tool, "body", name=name, pos=place - last.point, xyaxes=rotation[:, :2].T)
+        if jaws.hinge and side < 0 and opening is None:
+            add(
+                body,
+                "joint",
+                name=name,
+                pos=jaws.hinge.point,
+                axis=(0, -1, 0),
+                range=(0, jaws.travel),
+            )
+            com, inertia = (
+                (last.link.com - place) @ rotation,
+                rotation.T @ last.link.inertia @ rotation,
+            )
+            _add_inertial(
+                body, replace(last.link, com=com, inertia=inertia), origin, _FINGER_MASS_SHARE
+            )
+        else:
+            add(body, "inertial", pos=origin, mass=0, diaginertia=origin)
+        for index, box in enumerate(jaws.boxes(side)):
+            _add_envelope(body, f"{name}_{index}" if index else name, box, origin)
+        if visuals:
+            _add_parts(body, finger_shapes(figures, side), origin)
 
 
 def _add_inertial(body: ET.Element, link: Link, origin: Array, share: float) -> None:

@@ -4,15 +4,17 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from so106_core.arrays import floats
+import numpy as np
+
+from so106_core.arrays import Array, floats
 from so106_core.documents import naming, read_document, user_path, warn
 from so106_core.errors import Refusal
 from so106_core.interface.checks import check_positions
-from so106_core.robot import BASE_FRAME, TOOL_FRAME
+from so106_core.robot import BASE_FRAME, TOOL_FRAME, Figures
 from so106_core.scene import (
     MAX_FRAMES,
     MAX_HELD,
@@ -25,6 +27,7 @@ from so106_core.scene import (
 )
 from so106_core.values import check_version, read_number, unknown
 from so106_description.figures import load_figures
+from so106_description.robot_file import ROBOTS
 
 FORMAT_VERSION = 1
 MAX_EXTENT_M = 100.0
@@ -169,11 +172,28 @@ def _resolved(obstacle: Obstacle, frames: dict[str, Frame]) -> Obstacle:
 
 
 def _start(value: Any) -> tuple[float, ...]:
-    start, arm = _numbers(value, "start"), load_figures("none")
-    if len(start) != arm.dof:
-        raise Refusal(f"start must be {arm.dof} joint angles in radians, not {len(start)}")
+    start = _numbers(value, "start")
+    if not (arm := next((a for a in _built_in_arms() if a.dof == len(start)), None)):
+        raise Refusal(f"start must be 6 joint angles in radians, or 5, not {len(start)}")
+    start_for(Scene(start=start), arm)
+    return start
+
+
+def _built_in_arms() -> Iterator[Figures]:
+    return (load_figures("none", robot) for robot in ROBOTS)
+
+
+def start_for(scene: Scene, figures: Figures) -> Array:
+    """Return the scene's start for this arm. Five joints take six angles whose wrist_yaw is 0."""
+    start, dof = floats(scene.start), figures.dof
+    if not start.any():
+        return np.zeros(dof)
+    if len(start) == dof + 1 and start[-2] == 0.0:
+        start = np.delete(start, -2)
+    if len(start) != dof:
+        raise Refusal(f"the scene's start has {len(start)} angles, and this arm {dof} joints")
     with naming("start"):
-        check_positions(floats(start), arm.names, arm.lower, arm.upper)
+        check_positions(start, figures.arm_names, figures.lower[:dof], figures.upper[:dof])
     return start
 
 

@@ -1,7 +1,7 @@
 """The arm as a URDF, for robot_state_publisher, rviz and other ROS tools.
 
 The links `flange` and `tcp` are the two end frames. The joint `gripper` is the full opening [m];
-each finger mimics half of it.
+each finger mimics half of it, or a hinged jaw its angle.
 """
 
 import warnings
@@ -16,7 +16,14 @@ from so106_core.arrays import Array, floats
 from so106_core.interface.backend import servo_info
 from so106_core.robot import ARM_RATES, GRIPPER, GRIPPER_RATES, TOOL_FRAME, Box, Figures, Jaws, Link
 from so106_core.scene import Obstacle
-from so106_description.appearance import COLOURS, Part, finger_envelope, finger_parts, link_parts
+from so106_description.appearance import (
+    COLOURS,
+    Part,
+    finger_envelope,
+    finger_parts,
+    finger_shapes,
+    link_parts,
+)
 from so106_description.markup import add, document
 from so106_description.mjcf import FINGERS
 
@@ -57,7 +64,7 @@ def build_urdf(figures: Figures, max_velocity: ArrayLike | None = None) -> str:
             add(_add_shape(add(element, "visual"), part), "material", name="finger")
             _add_shape(add(element, "collision"), part)
         element = _add_joint(robot, f"{name}_joint", "fixed", parent.name, name)
-        rpy = Rotation.from_matrix(pose[:3, :3]).as_euler("xyz")
+        rpy = _rpy(Rotation.from_matrix(pose[:3, :3]))
         add(element, "origin", xyz=pose[:3, 3] - origin, rpy=rpy)
     if figures.jaws:
         _add_jaws(robot, figures, figures.jaws, speeds[-1])
@@ -76,10 +83,47 @@ def _add_jaws(robot: ET.Element, figures: Figures, jaws: Jaws, speed: float) -> 
 
     add(robot, "link", name="gripper_opening")
     add_slide(GRIPPER, "gripper_opening", 1, 1.0)
+    if jaws.hinge:
+        _add_hinged(robot, figures, jaws, jaws.hinge.point, speed)
+        return
     for name, side in FINGERS.items():
         envelope = finger_envelope(figures, side)
         _add_link(robot, name, finger_parts(figures, side), [envelope], last.point)
         add(add_slide(f"{name}_joint", name, side, 0.5), "mimic", joint=GRIPPER, multiplier=0.5)
+
+
+def _add_hinged(
+    robot: ET.Element, figures: Figures, jaws: Jaws, hinge: Array, speed: float
+) -> None:
+    gearing, torque = figures.gearing[-1], jaws.servo.model.stall_torque
+    for name, side in FINGERS.items():
+        _add_link(robot, name, finger_shapes(figures, side), jaws.boxes(side), hinge)
+        element = _add_joint(
+            robot, f"{name}_joint", "revolute" if side < 0 else "fixed", "flange", name
+        )
+        add(
+            element,
+            "origin",
+            xyz=hinge,
+            rpy=_rpy(Rotation.from_matrix(jaws.pose(side, 0.0)[:3, :3])),
+        )
+        if side < 0:
+            add(element, "axis", xyz=(0, -1, 0))
+            add(
+                element,
+                "limit",
+                lower=0,
+                upper=jaws.travel,
+                effort=torque,
+                velocity=speed * gearing,
+            )
+            add(element, "mimic", joint=GRIPPER, multiplier=gearing)
+
+
+def _rpy(rotation: Rotation) -> Array:
+    with warnings.catch_warnings():  # At a right angle of pitch there are many answers, all right.
+        warnings.simplefilter("ignore")
+        return floats(rotation.as_euler("xyz"))
 
 
 def _add_joint(robot: ET.Element, name: str, kind: str, parent: str, child: str) -> ET.Element:
@@ -113,10 +157,7 @@ def _add_box(element: ET.Element, box: Box | Part, origin: Array) -> None:
 
 
 def _add_shape(element: ET.Element, shape: Obstacle) -> ET.Element:
-    with warnings.catch_warnings():  # At a right angle of pitch there are many answers, all right.
-        warnings.simplefilter("ignore")
-        rpy = Rotation.from_rotvec(shape.rotation).as_euler("xyz")
-    add(element, "origin", xyz=shape.position, rpy=rpy)
+    add(element, "origin", xyz=shape.position, rpy=_rpy(Rotation.from_rotvec(shape.rotation)))
     if shape.shape == "box":
         add(add(element, "geometry"), "box", size=shape.size)
     else:

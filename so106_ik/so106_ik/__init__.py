@@ -1,4 +1,4 @@
-"""Forward, closed-form and differential kinematics of the SO-106."""
+"""Forward, closed-form and differential kinematics of the SO-106 and the SO-101."""
 
 from so106_ik.ellipsoid import Manipulability, manipulability
 from so106_ik.folds import Fold

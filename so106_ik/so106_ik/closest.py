@@ -12,26 +12,33 @@ from so106_ik.poses import METRES_PER_RAD, difference
 
 
 @kernel
+def _lever(q: Array) -> float:
+    """What a radian of orientation counts for [m]. With five joints the position comes first."""
+    return METRES_PER_RAD if len(q) == JOINTS else 3e-4
+
+
+@kernel
 def _damped_step(
     jacobian: Array, error: Array, damping: float, q: Array, g: Array, out: Array
 ) -> None:
     """Fill `out` with q after one step. A joint that presses on its limit takes no part."""
-    system = np.zeros((JOINTS, JOINTS + 1))
+    dof = len(q)
+    system = np.zeros((dof, dof + 1))
     for row in range(TWIST_SIZE):
-        weight = 1.0 if row < 3 else METRES_PER_RAD**2
-        for i in range(JOINTS):
+        weight = 1.0 if row < 3 else _lever(q) ** 2
+        for i in range(dof):
             system[i, -1] += weight * jacobian[row, i] * error[row]
-            for j in range(JOINTS):
+            for j in range(dof):
                 system[i, j] += weight * jacobian[row, i] * jacobian[row, j]
-    for i in range(JOINTS):
+    for i in range(dof):
         pressed = q[i] >= g[UPPER + i] if system[i, -1] > 0.0 else q[i] <= g[LOWER + i]
         system[i, i] += 1e12 if pressed else damping
-    for i in range(JOINTS):  # Gauss-Jordan: the matrix is positive definite, so needs no pivoting.
-        for row in range(JOINTS):
+    for i in range(dof):  # Gauss-Jordan: the matrix is positive definite, so needs no pivoting.
+        for row in range(dof):
             factor = system[row, i] / system[i, i] if row != i else 0.0
-            for j in range(i, JOINTS + 1):
+            for j in range(i, dof + 1):
                 system[row, j] -= factor * system[i, j]
-    for i in range(JOINTS):
+    for i in range(dof):
         out[i] = min(max(q[i] + system[i, -1] / system[i, i], g[LOWER + i]), g[UPPER + i])
 
 
@@ -43,19 +50,19 @@ def descend(
 
     The gap is infinite if q is not on those folds to begin with.
     """
-    pose, error, jacobian = np.empty((4, 4)), np.empty(TWIST_SIZE), np.empty((TWIST_SIZE, JOINTS))
+    pose, error, jacobian = np.empty((4, 4)), np.empty(TWIST_SIZE), np.empty((TWIST_SIZE, len(q)))
     trial, trial_error, trial_jacobian = q.copy(), error.copy(), jacobian.copy()
     least, damping = np.inf, 1e-2
     for _ in range(steps):
         pose_and_jacobian(chain, trial, pose, trial_jacobian)
         distance, angle = difference(pose, target, trial_error)
-        cost = distance**2 + (METRES_PER_RAD * angle) ** 2
+        cost = distance**2 + (_lever(q) * angle) ** 2
         if cost < least and on_folds(geometry, trial, folds, 1e-6):
             settled = least - cost < 1e-10 * cost or cost < 1e-26
             least, damping = cost, max(damping / 3.0, 1e-14)
             error, trial_error = trial_error, error
             jacobian, trial_jacobian = trial_jacobian, jacobian
-            for i in range(JOINTS):
+            for i in range(len(q)):
                 q[i] = trial[i]
             if settled:
                 break

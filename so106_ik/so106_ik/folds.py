@@ -9,7 +9,7 @@ from so106_core.arrays import Array
 from so106_core.compiled import kernel
 from so106_core.errors import Refusal
 from so106_ik import geometry as at
-from so106_ik.geometry import FOLDS, SIGN
+from so106_ik.geometry import FOLDS, JOINTS, SIGN
 
 # The bit that each choice sets in a fold's number.
 BACK, DOWN, FLIPPED = 4, 2, 1
@@ -23,6 +23,7 @@ class Fold(IntEnum):
     Shoulder: the wrist is in front of the pan axis, or the arm leans back over it.
     Elbow: bent the way it is at zero (up), or past straight (down).
     Wrist: `wrist_yaw` is within 90° of zero (direct), or beyond (flipped).
+    With five joints, the tool point stands in for the wrist, which is always direct.
     """
 
     FRONT_UP_DIRECT = 0
@@ -58,6 +59,10 @@ def fold_depths(geometry: Array, q: Array) -> tuple[float, float, float]:
     ahead = g[at.SHOULDER] + g[at.UPPER_ARM] * math.cos(lift + g[at.UPPER_ARM_ANGLE])
     ahead += g[at.FOREARM] * math.cos(lift + g[at.UPPER_ARM_ANGLE] + bend)
     ahead += g[at.WRIST] * math.cos(pitch) - g[at.WRIST + 1] * math.sin(pitch)
+    if len(q) < JOINTS:  # It is the tool point that counts, and the wrist has one way only.
+        roll = g[SIGN + 4] * q[4]
+        ahead += (g[at.TIP] * math.sin(roll) + g[at.TIP + 1] * math.cos(roll)) * math.sin(pitch)
+        return ahead / _SHOULDER_M_PER_RAD, math.sin(bend), 1.0
     return ahead / _SHOULDER_M_PER_RAD, math.sin(bend), math.cos(q[4])
 
 

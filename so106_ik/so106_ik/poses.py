@@ -155,3 +155,10 @@ def vector_from_pose(pose: ArrayLike) -> Array:
     vector = np.empty(TWIST_SIZE)
     difference(np.eye(4), checked_pose(pose), vector)
     return vector
+
+
+def given_up(angle_rad: float) -> str:
+    """Say what five joints could not meet."""
+    return (
+        f"five joints keep the position, and give up {math.degrees(angle_rad):.1f}° of orientation"
+    )

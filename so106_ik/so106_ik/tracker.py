@@ -25,7 +25,7 @@ from so106_core.robot import BASE_FRAME, TOOL_FRAME, TWIST_SIZE, Figures
 from so106_core.scene import Obstacle
 from so106_ik.folds import Fold
 from so106_ik.motion.constraints import Constraints
-from so106_ik.motion.costs import Costs
+from so106_ik.motion.costs import Costs, is_met
 from so106_ik.motion.differential import DifferentialIk, SolverFailure
 from so106_ik.motion.follower import Follower, Shortfall
 from so106_ik.motion.path_followers import ChunkFollower, TwistFollower
@@ -33,7 +33,7 @@ from so106_ik.motion.pose_follower import PoseFollower
 from so106_ik.motion.timing import STEP_S
 from so106_ik.motion.trajectory import Trajectory
 from so106_ik.motion.warm_up import warm_up
-from so106_ik.poses import checked_pose, checked_vector, gaps, numbers, square_up
+from so106_ik.poses import checked_pose, checked_vector, gaps, given_up, numbers, square_up
 
 # A reference this far from its chunk has been held back, so start again from it. It also carries
 # any residual, so unless a guard has acted, the wider RESIDUAL_GAP_RAD applies.
@@ -241,12 +241,15 @@ class IkCore:
             state, values["reason"] = shortfall.state, shortfall.reason
         else:
             state = "reached" if self._arrived else "tracking"
+        given_up_rad = self._given_up_rad(follower)
+        if not shortfall.cause and not is_met(0.0, given_up_rad):
+            values["reason"] = given_up(given_up_rad)
         x, y, z = follower.target[:3, 3].tolist()
         values.update(
             input=follower.kind,
             cause=shortfall.cause,
             position_gap_m=shortfall.gap_m,
-            orientation_gap_rad=shortfall.gap_rad,
+            orientation_gap_rad=max(shortfall.gap_rad, given_up_rad),
             target_x_m=x,
             target_y_m=y,
             target_z_m=z,
@@ -254,6 +257,14 @@ class IkCore:
             path="detour" if follower.detouring else "straight",
         )
         return Status(state, values, tuple(self.admission.results))
+
+    def _given_up_rad(self, follower: Follower) -> float:
+        """The orientation that five joints give up, where this target leaves them."""
+        constraints, costs = self._constraints, self._solver.costs
+        if not constraints.yields or isinstance(follower, TwistFollower):
+            return 0.0
+        end = costs.relax(follower.target, constraints.pose(self._trajectory.end))
+        return costs.given_up_rad(follower.target, end)
 
     def _conclude(self) -> None:
         """Give the command its result, once the arm has got as far as it will."""

@@ -10,10 +10,13 @@ from so106_core.clearance import Clearance, clearances
 from so106_core.compiled import kernel
 from so106_core.scene import Scene
 from so106_ik import geometry as at
-from so106_ik.closed_form import TABLE_SHAPE, fill_table, is_answer
+from so106_ik.closed_form import TABLE_SHAPE, is_answer
+from so106_ik.either_arm import fill_table
+from so106_ik.five_joints import GIVEN_UP
 from so106_ik.geometry import FOLDS, JOINTS, pack_geometry
 from so106_ik.kinematics import Kinematics
 
+_MET_RAD = 0.002
 _GOLDEN_TURN = math.pi * (3.0 - math.sqrt(5.0))
 
 
@@ -36,21 +39,39 @@ def spread(count: int) -> Array:
 
 
 @kernel
+def _yaw(geometry: Array, pose: Array, q: Array) -> float:
+    """How far a pose's roll axis points out of the plane of the arm at q [rad]."""
+    pan, left = geometry[at.SIGN] * q[0], 0.0
+    for k in range(3):
+        left += (math.sin(pan) * pose[0, k] + math.cos(pan) * pose[1, k]) * geometry[
+            at.END_ROTATION + k
+        ]
+    return math.asin(min(abs(left), 1.0))
+
+
+@kernel
 def _fill_possible(
-    geometry: Array, packed: Array, avoids: bool, points: Array, rotations: Array, out: Array
+    arm: tuple[Array, Array, Array],
+    avoids: bool,
+    any_yaw: bool,
+    points: Array,
+    rotations: Array,
+    out: Array,
 ) -> None:
-    pose, table, near = np.eye(4), np.empty(TABLE_SHAPE), np.zeros(JOINTS)
+    geometry, packed, near = arm
+    pose, table = np.eye(4), np.empty(TABLE_SHAPE)
     for p in range(len(points)):
         for r in range(len(rotations)):
             for i in range(3):
                 pose[i, 3] = points[p, i]
                 for j in range(3):
                     pose[i, j] = rotations[r, i, j]
-            fill_table(geometry, pose, near, False, table)
+            fill_table(geometry, pose, near, table)
             for slot in range(FOLDS):
-                if is_answer(table, slot) and (
-                    not avoids or min(clearances(packed, table[slot], 0.0, 1e-3)) >= 0.0
-                ):
+                q, found = table[slot], is_answer(table, slot)
+                if found and len(near) < JOINTS:
+                    found = q[GIVEN_UP] < _MET_RAD + any_yaw * _yaw(geometry, pose, q)
+                if found and (not avoids or min(clearances(packed, q, 0.0, 1e-3)) >= 0.0):
                     out[p, r] = 1.0
                     break
 
@@ -60,20 +81,23 @@ class Workspace:
 
     def __init__(self, kinematics: Kinematics, avoid: Scene | None) -> None:
         figures = kinematics.figures
-        self._geometry = g = pack_geometry(figures, kinematics.fk(np.zeros(JOINTS)))
+        g = pack_geometry(figures, kinematics.fk(zero := np.zeros(figures.dof)))
         self._avoids = avoid is not None
-        self._packed = Clearance(figures, avoid.obstacles if avoid else ()).packed
+        self._arm = g, Clearance(figures, avoid.obstacles if avoid else ()).packed, zero
         self._centre = floats([g[at.PAN_X], g[at.PAN_Y], -g[at.SHOULDER + 1]])
         arm_m = abs(g[at.SHOULDER]) + g[at.UPPER_ARM] + g[at.FOREARM]
         arm_m += math.hypot(*g[at.WRIST : at.WRIST + 2])
         # No point further than this from the pan axis, at the shoulder's height, can be reached.
         self.bound_m = math.hypot(arm_m, g[at.SIDE]) + math.hypot(*g[at.CENTRE : at.CENTRE + 3])
 
-    def possible(self, points: Array, rotations: Array) -> Array:
-        """Return, for each point (n × 3) [m] and each rotation, 1 if that is possible, or 0."""
+    def possible(self, points: Array, rotations: Array, *, any_yaw: bool = False) -> Array:
+        """Return, for each point (n × 3) [m] and each rotation, 1 if that is possible, or 0.
+
+        With `any_yaw`, five joints need meet only a rotation's pitch and roll.
+        """
         inside = np.linalg.norm(points - self._centre, axis=1) <= self.bound_m
         found = np.zeros((int(inside.sum()), len(rotations)))
-        _fill_possible(self._geometry, self._packed, self._avoids, points[inside], rotations, found)
+        _fill_possible(self._arm, self._avoids, any_yaw, points[inside], rotations, found)
         possible = np.zeros((len(points), len(rotations)))
         possible[inside] = found
         return possible

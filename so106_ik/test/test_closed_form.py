@@ -247,6 +247,8 @@ def test_other_bad_input_is_refused_with_the_cause():
     assert ARM.solve(pose.astype(np.float32).tolist()).status == "ok"
 
 
-def test_it_says_that_it_needs_six_joints():
-    with pytest.raises(So106Error, match="needs 6 joints, and this arm has 5"):
-        Kinematics(figures=FIVE_JOINTS)
+def test_five_joints_have_answers_with_the_tool_beside_the_arms_plane():
+    five, q = Kinematics(figures=FIVE_JOINTS), [0.4, -0.3, 0.2, 0.9, -1.0]
+    assert five.solve(five.fk(q), q).q == pytest.approx(q)
+    with pytest.raises(So106Error, match="needs 5 or 6 joints, and this arm has 4"):
+        Kinematics(figures=replace(FIVE_JOINTS, joints=FIVE_JOINTS.joints[1:]))

@@ -133,6 +133,7 @@ def test_calibrate_will_not_write_over_lerobots_file_or_into_a_file(tmp_path):
     refusals = {path: "LeRobot's file", path / "new.json": "cannot write", "/": "cannot write"}
     for out, words in refusals.items():
         options = Namespace(port=str(tmp_path / "port"), tool="gripper", calibration=None, out=out)
+        options.robot = "so106"
         with pytest.raises(So106Error, match=words):
             calibrate.run(options)
 
@@ -221,9 +222,14 @@ def test_check_finds_the_port_with_the_arm(tmp_path, monkeypatch, capsys):
     (path := tmp_path / "arm.json").write_text(json.dumps(to_lerobot(emulator.mountings)))
     with PtyServer(Emulator(FIGURES, {})) as other, PtyServer(emulator) as server:
         monkeypatch.setattr(check, "usb_ports", lambda: [other.port, server.port])
-        assert check.run(Namespace(port=None, tool="gripper", calibration=path)) == 0
+        assert check.run(Namespace(port=None, robot=None, tool="gripper", calibration=path)) == 0
         out = capsys.readouterr().out
         assert f"Port: {server.port}\n" in out
         assert f"`so106 up hardware --calibration {path}`" in out
-        assert check.run(Namespace(port=server.port, tool="gripper", calibration=path / "x")) == 1
+        assert (
+            check.run(
+                Namespace(port=server.port, robot=None, tool="gripper", calibration=path / "x")
+            )
+            == 1
+        )
         assert "PROBLEM: there is no calibration" in capsys.readouterr().out

@@ -1,5 +1,6 @@
 """Goals: the joint poses that would meet one, or the reason why none can."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from so106_core.errors import Refusal
 from so106_core.interface.checks import check_positions, joint_indices
 from so106_core.interface.commands import JointTarget
 from so106_core.interface.view import ControllerView
-from so106_core.robot import GRIPPER
+from so106_core.robot import GRIPPER, TWIST_SIZE
 from so106_ik import Kinematics
+from so106_ik.poses import gaps
 
 
 class GoalSet(NamedTuple):
@@ -22,6 +24,7 @@ class GoalSet(NamedTuple):
     reason: str = ""  # Why there are none.
     opening: float | None = None  # m: where the gripper goes once the arm is there.
     names: frozenset[str] = frozenset()  # The joints that a joint goal named.
+    given_up_rad: float = 0.0  # Of a pose's orientation, by five joints.
 
     def repeats(self, other: "GoalSet") -> bool:
         return self.opening == other.opening and np.array_equal(self.poses, other.poses)
@@ -58,20 +61,29 @@ def pose_goal(kinematics: Kinematics, pose: Array, view: ControllerView) -> Goal
     dof = kinematics.figures.dof
     near = view.position[:dof]
     lower, upper = floats(view.schema.lower[:dof]), floats(view.schema.upper[:dof])
-    poses = kinematics.solve_all(pose, near)
+    yields = dof < TWIST_SIZE  # What five joints give up depends on the limits in force.
+    solver = _limited(kinematics, lower, upper) if yields else kinematics
+    poses = solver.nearest_answers(pose, near)
     poses = poses[((poses >= lower - 1e-9) & (poses <= upper + 1e-9)).all(axis=1)]
     if len(poses):
-        return GoalSet("pose", poses.clip(lower, upper))
+        angle_rad = gaps(kinematics.fk(poses[0]), pose)[1] if yields else 0.0
+        return GoalSet("pose", poses.clip(lower, upper), given_up_rad=angle_rad)
     closest = kinematics.solve(pose, near)
-    if closest.status == "ok":
+    if closest.status in ("ok", "tilted"):
         return GoalSet(
             "pose", poses, "the goal is out of reach within this arm's calibrated limits"
         )
     within = " within the joint limits" if closest.status == "joint_limit" else ""
-    gaps = f"{1e3 * closest.position_gap_m:.0f} mm and {closest.orientation_gap_rad:.2f} rad"
+    gap = f"{1e3 * closest.position_gap_m:.0f} mm and {closest.orientation_gap_rad:.2f} rad"
     return GoalSet(
-        "pose", poses, f"the goal is out of reach{within}: the closest pose is {gaps} away"
+        "pose", poses, f"the goal is out of reach{within}: the closest pose is {gap} away"
     )
+
+
+def _limited(kinematics: Kinematics, lower: Array, upper: Array) -> Kinematics:
+    limits = zip(kinematics.figures.joints, lower, upper, strict=True)
+    joints = tuple(replace(joint, lower=low, upper=high) for joint, low, high in limits)
+    return Kinematics(figures=replace(kinematics.figures, joints=joints))
 
 
 def clear_poses(goal: GoalSet, clearance: Clearance, opening: float, start: Array) -> Array:

@@ -22,7 +22,7 @@ from so106_core.interface.view import PRESSING, SETTLE_S, ControllerView
 from so106_core.robot import Figures
 from so106_core.scene import Obstacle
 from so106_ik import Kinematics
-from so106_ik.poses import checked_pose
+from so106_ik.poses import checked_pose, given_up
 from so106_planner.goals import GoalSet, joint_goal, pose_goal
 from so106_planner.replanner import PlannerSettings, Replanner
 from so106_planner.spline import SPEED, STEP_S, Plan, plan_limits
@@ -37,6 +37,7 @@ _SETTLE_S = 0.3
 _HOLD_S = 1.0  # Long enough that a late hold has not expired.
 _ARRIVED_RAD = 1e-3
 _PARK_AGAIN_S = 2.0
+_TOLD_RAD = 1e-3
 _IMPOSSIBLE_M = 0.05  # An overlap that a few degrees of error in each zero cannot explain.
 
 
@@ -161,13 +162,15 @@ class Planner:
 
     def status(self) -> Status:
         """The state word, which is always about the goal that `goal_since_s` and `goals` name."""
+        tilt_rad = self._goal.given_up_rad
         return Status(
             self._state,
             {
                 "goal": self._goal.kind,
                 "goals": self._goals,
                 "goal_since_s": self._arrived_s,
-                "reason": self._reason,
+                "reason": self._reason or (given_up(tilt_rad) if tilt_rad > _TOLD_RAD else ""),
+                "orientation_gap_rad": tilt_rad,
                 "remaining_rad": float(self._replanner.remaining_rad) if self._replanner else 0.0,
             },
             tuple(self.admission.results),

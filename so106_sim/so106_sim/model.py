@@ -14,7 +14,7 @@ import mujoco
 from so106_core.robot import GRIPPER, TOOL_FRAME, Figures, ServoModel
 from so106_core.scene import Obstacle, Scene
 from so106_description.markup import add, text
-from so106_description.mjcf import FINGERS, TABLE, build_mjcf
+from so106_description.mjcf import FINGERS, TABLE, build_mjcf, moving_fingers
 from so106_sim.gears import Shaft
 from so106_sim.settings import PlantSettings
 
@@ -54,7 +54,10 @@ def build_model(
     add(tool, "body", name=TOOL_FRAME, pos=figures.tcp[:3, 3] - last.point)
 
     shafts = [add_servo(root, joint.name, joint.servo.model, dt_s) for joint in figures.joints]
-    if figures.jaws:
+    if figures.jaws and figures.jaws.hinge:  # The squeeze always holds it to one side of its play.
+        servo = replace(figures.jaws.servo.model, backlash=0.0)
+        shafts += [add_servo(root, jaw, servo, dt_s) for jaw in moving_fingers(figures)]
+    elif figures.jaws:
         servo, gearing = figures.jaws.servo.model, figures.gearing[-1]
         add(_section(root, "actuator"), "motor", tendon=GRIPPER, gear=gearing)
         for finger in FINGERS:  # Each moves half as far as the opening.
@@ -65,7 +68,7 @@ def build_model(
                 damping=2 * servo.viscous * gearing**2,
                 frictionloss=servo.friction * gearing,
             )
-    for i, name in enumerate([*figures.arm_names, *(FINGERS if figures.jaws else ())]):
+    for i, name in enumerate([*figures.arm_names, *moving_fingers(figures)]):
         add(_section(root, "equality"), "joint", name=f"hand_{i}", joint1=name, active="false")
     return mujoco.MjModel.from_xml_string(ET.tostring(root, encoding="unicode")), shafts
 

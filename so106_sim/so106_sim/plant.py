@@ -11,7 +11,8 @@ from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
 from so106_core.robot import TOOL_FRAME, TWIST_SIZE, Figures
 from so106_core.scene import Obstacle, Scene, placed
-from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, obstacle_geom
+from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, moving_fingers, obstacle_geom
+from so106_description.scene_file import start_for
 from so106_sim.contacts import Contact, find_contacts
 from so106_sim.gears import Gears
 from so106_sim.model import GEOM_TYPES, build_model
@@ -35,9 +36,10 @@ class Plant:
             raise Refusal(f"the physics step is {dt_s} s: give 0.0001 to 0.005 s")
         self.figures = settings.apply(figures).holding(scene.obstacles)  # The arm as it really is.
         self.settings, self.dt_s = settings, dt_s
-        self._start = floats(scene.start) if any(scene.start) else np.zeros(figures.dof)
+        self._start = start_for(scene, figures)
         self._loose = tuple(obstacle for obstacle in scene.obstacles if obstacle.loose)
         self._dof, self._count = figures.dof, len(figures.names)
+        self._fingers = moving_fingers(self.figures)
         self._hand_goal: Array | None = None
         self._compile(len(scene.fixed))
         self.set_obstacles(scene.fixed)
@@ -85,8 +87,8 @@ class Plant:
 
     def block_jaws(self, opening: float) -> None:
         """Stop the jaws from closing past `opening` [m], as a rigid object would. 0 frees them."""
-        for finger in FINGERS:
-            self.model.joint(finger).range[0] = opening / 2
+        for finger, share in self._fingers.items():
+            self.model.joint(finger).range[0] = opening * share
 
     def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
         """Replace the fixed obstacles. The arm and the loose objects are not disturbed.
@@ -205,19 +207,21 @@ class Plant:
         now += np.minimum(np.maximum(goal - now, -self._hand_step), self._hand_step)
 
     def _coordinates(self, position: ArrayLike, missing: float) -> Array:
-        """Joint values as `qpos` has them: the opening is split between the fingers."""
+        """Joint values as `qpos` has them: the opening becomes the fingers' own."""
         values = floats(position)
         if values.shape not in ((self._dof,), (self._count,)):
             raise Refusal(f"give one value for each of {', '.join(self.figures.names)}")
         if self._count == self._dof:
             return values
-        half = values[-1] / 2 if len(values) > self._dof else missing
-        return np.append(values[: self._dof], [half, half])
+        opening = values[-1] if len(values) > self._dof else missing
+        return np.append(values[: self._dof], [opening * share for share in self._fingers.values()])
 
     def _joints(self, coordinates: Array) -> Array:
         values = coordinates[: self._count].copy()
-        if self._count > self._dof:
+        if len(self._fingers) == 2:
             values[-1] += coordinates[self._count]
+        elif self._fingers:
+            values[-1] /= self._gearing[-1]
         return values
 
 

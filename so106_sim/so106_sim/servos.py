@@ -28,6 +28,7 @@ _FIELDS = (
     "direction",
     "zero",
     "gearing",  # Servo radians for each unit of its joint.
+    "hinged",  # It turns a jaw, whose angle is in `qpos`, and not two sliding fingers.
     # The motor.
     "polarity",  # −1: it turns against its duty, so that the loop runs away.
     "full_duty_torque",
@@ -89,6 +90,7 @@ class Servos:
         self._plant = plant
         self.table = servo_table(plant.figures.servos)
         self.table["gearing"] = plant.figures.gearing
+        self.table["hinged"][-1] = bool(plant.figures.jaws and plant.figures.jaws.hinge)
         self.table["overload_duty"] = plant.settings.overload_duty
         self.sense()
 
@@ -117,6 +119,9 @@ def drive(
         servo = table[j]
         if j < len(motor_dofs):
             position, speed, motor_speed = qpos[j], qvel[j], qvel[motor_dofs[j]]
+        elif servo["hinged"]:
+            position, speed = qpos[j] / servo["gearing"], qvel[j] / servo["gearing"]
+            motor_speed = speed
         else:  # The gripper: each finger has half of the opening.
             position, speed = qpos[j] + qpos[j + 1], qvel[j] + qvel[j + 1]
             motor_speed = speed

@@ -73,6 +73,9 @@ class Teleop:
         self.admission = self._ik.admission
         self._ik.anticipate = False  # A hand stops without warning.
         self._kinematics = Kinematics(figures=figures, avoid=Scene())
+        self._attained = (
+            figures.tcp
+        )  # Where the judged target puts the tool: five joints may tilt it.
         self._view: ControllerView | None = None
         self._drag: Drag | None = None
         self.sliders = Sliders()
@@ -293,7 +296,7 @@ class Teleop:
         if self._view is None or self.handle is None:
             return np.empty((0, self.figures.dof))
         q, kinematics = self._view.position[: self.figures.dof], self._kinematics
-        answers = kinematics.solve_all(self.miss.pose if self.miss else self.handle, q)
+        answers = kinematics.nearest_answers(self.miss.pose if self.miss else self.handle, q)
         fold = kinematics.fold(q)
         apart = [np.abs(a - q).max() > 0.05 and kinematics.fold(a) != fold for a in answers]
         return floats(answers[np.array(apart, dtype=bool)])
@@ -304,6 +307,8 @@ class Teleop:
         tracking = self._drag is not None or ik.state == "tracking" or self.sliders.targets
         state = "grabbed" if self.holder else "tracking" if tracking else "idle"
         reason = self.miss.reason if self.miss else self._shortfall
+        if not (reason or ik.values.get("cause")):  # What five joints give up, if anything.
+            reason = str(ik.values["reason"])
         return Status("unreachable" if self.miss else state, {"reason": reason}, ik.results)
 
     def _require_view(self) -> ControllerView:
@@ -343,15 +348,18 @@ class Teleop:
 
     def _mark(self, tool: Array, view: ControllerView) -> None:
         """Leave the handle where it was put until the arm gets there, and say if it cannot."""
-        if self._target is not None and not self._drag and is_same(self._target, tool):
-            self._target = None
+        if self._target is not None and not self._drag:
+            there = self._attained if self._target is self._judged else self._target
+            self._target = None if is_same(there, tool) else self._target
         target = self._target
         self.handle = tool if target is None else target
         if target is None:
             self.miss = None
         elif target is not self._judged:
-            outcome = self._kinematics.solve(target, view.position[: self.figures.dof]).status
-            self.miss = None if outcome == "ok" else Miss(target, _words(str(outcome)))
+            found = self._kinematics.solve(target, view.position[: self.figures.dof])
+            answered = found.status in ("ok", "tilted")
+            self.miss = None if answered else Miss(target, _words(str(found.status)))
+            self._attained = found.pose if answered else target
         self._judged = target
 
 

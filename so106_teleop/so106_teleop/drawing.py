@@ -15,7 +15,7 @@ from so106_core.arrays import Array, floats
 from so106_core.chain import link_frames, pack_chain
 from so106_core.robot import TOOL_FRAME, Figures
 from so106_core.scene import Obstacle
-from so106_description.appearance import COLOURS, Part, finger_parts, link_parts
+from so106_description.appearance import COLOURS, Part, finger_shapes, link_parts
 
 _FAINT, _OBSTACLE, _PLAN = (30, 90, 210), (217, 140, 64), (20, 160, 90)
 _LOOSE, _GRASPED = (33, 128, 217), (40, 190, 90)
@@ -55,7 +55,7 @@ class Drawing:
         self._scene, self._figures, self._chain = scene, figures, pack_chain(figures)
         links = [figures.base, *(joint.link for joint in figures.joints)]
         bodies = [link_parts(figures, link) for link in links]
-        bodies += [finger_parts(figures, side) for side in (1, -1) if figures.jaws]
+        bodies += [finger_shapes(figures, side) for side in (1, -1) if figures.jaws]
         self._bodies = [self._add_body(f"/arm/{i}", parts) for i, parts in enumerate(bodies)]
         self._faint = [self._add_faint(f"/folds/{i}", parts) for i, parts in enumerate(bodies[1:])]
         self._joints = self._folds = self._plan = np.empty(0)
@@ -121,12 +121,10 @@ class Drawing:
         """Return each body's rigid motion from the zero pose (n × 3 × 4), fingers last."""
         frames = np.empty((len(q) + 1, 3, 4))
         link_frames(self._chain, floats(q), frames)
-        if not self._figures.jaws:
+        if not (jaws := self._figures.jaws):
             return frames
-        opening_m = self._figures.opening(self._joints)
-        fingers, slide = frames[[-1, -1]], frames[-1, :, :3] @ self._figures.flange[:3, 0]
-        fingers[:, :, 3] += np.outer([opening_m / 2, -opening_m / 2], slide)
-        return np.concatenate([frames, fingers])
+        opening_m, flange = self._figures.opening(self._joints), frames[-1] @ self._figures.flange
+        return np.concatenate([frames, [flange @ jaws.pose(side, opening_m) for side in (1, -1)]])
 
     def _add_body(self, name: str, parts: Sequence[Part]) -> viser.FrameHandle:
         frame = self._scene.add_frame(name, show_axes=False)

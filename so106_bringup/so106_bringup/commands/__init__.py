@@ -17,6 +17,7 @@ def add_namespace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--namespace", default="", metavar="NAME", help="The arm's, if `so106 up` was given one"
     )
+    parser.add_argument("--robot", help="Not needed: a running arm says which it is")
 
 
 def connect(args: argparse.Namespace) -> closing[Connection]:

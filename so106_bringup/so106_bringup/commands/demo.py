@@ -14,6 +14,7 @@ from pathlib import Path
 
 from so106_bringup.processes import interrupt_once
 from so106_core.errors import So106Error
+from so106_description.figures import add_robot_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="Where to save the plot: .png, .svg or .pdf (default: %(default)s)",
     )
+    add_robot_argument(parser)
     parser.add_argument("--viewer", action="store_true", help="Watch it in MuJoCo's viewer")
 
 
@@ -38,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
 
     print("Starting the simulator, the controller, IK and the planner...", flush=True)
     with interrupt_once():
-        results = run_demo(args.viewer, lambda line: print(line, flush=True))
+        results = run_demo(args.viewer, lambda line: print(line, flush=True), args.robot)
 
     from so106_bringup.demo_plot import save_plot
 

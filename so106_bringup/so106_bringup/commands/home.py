@@ -11,7 +11,7 @@ add_arguments = add_namespace
 def run(args: argparse.Namespace) -> int:
     from so106_ros import Arm
 
-    with interrupt_once(), Arm(args.namespace) as arm:
+    with interrupt_once(), Arm(args.namespace, robot=args.robot) as arm:
         arm.home()
     print("The arm is at home.")
     return 0

@@ -90,6 +90,6 @@ def run(args: argparse.Namespace) -> int:
 
     from so106_ros import Arm
 
-    with interrupt_once(), Arm(args.namespace) as arm:
+    with interrupt_once(), Arm(args.namespace, robot=args.robot) as arm:
         _jog(arm, args.joint, step)
     return 0

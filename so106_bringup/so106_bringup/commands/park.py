@@ -18,16 +18,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from so106_description.figures import load_figures
+    from so106_description.figures import figures_like
     from so106_ros import Arm, topics
 
-    with interrupt_once(), Arm(args.namespace) as arm:
+    with interrupt_once(), Arm(args.namespace, robot=args.robot) as arm:
         arm.park()
         if args.keep_torque:
             print("The arm is parked, and still powered.")
             return 0
         # In impedance mode a move may end with the arm held away from its reference.
-        gap_rad = abs(arm.state.position[: arm.schema.dof] - load_figures().poses["park"]).max()
+        schema = arm.schema
+        parked = figures_like(schema.tool, schema.robot, schema.joints).poses["park"]
+        gap_rad = abs(arm.state.position[: schema.dof] - parked).max()
         if gap_rad > PARKED_WITHIN_RAD:
             raise So106Error(
                 f"a joint is {gap_rad:.2f} rad from its park angle, so torque stays on"

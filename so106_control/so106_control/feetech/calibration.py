@@ -12,6 +12,9 @@ from so106_control.feetech.registers import LAST_TICK
 from so106_core.robot import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
 
 SEAM_MARGIN_TICKS = 128  # Goals keep this far from the seam.
+_NEARLY_A_TURN_TICKS = (
+    3500  # An SO-101's roll is modelled as 3641, and swept to 3870 or not at all.
+)
 
 
 def shortest(ticks: float) -> float:
@@ -50,7 +53,7 @@ def model_span(figures: Figures, name: str) -> float:
 
 def has_stops(figures: Figures, name: str) -> bool:
     """Whether the joint is known to turn far less than once."""
-    return model_span(figures, name) < LAST_TICK
+    return model_span(figures, name) < _NEARLY_A_TURN_TICKS
 
 
 @dataclass(frozen=True)
@@ -91,4 +94,4 @@ class Calibration:
             return figures
         jaws = self.joints[figures.names.index(GRIPPER)]
         travel = (jaws.range_max - jaws.range_min) * TICK_RAD
-        return replace(figures, jaws=replace(figures.jaws, travel=travel))
+        return replace(figures, jaws=figures.jaws.with_travel(travel))

@@ -108,6 +108,10 @@ def _unwrap(document: Any, figures: Figures) -> tuple[dict[str, Any], bool]:
         raise Refusal("it is in LeRobot's early format, whose offsets are not the servos'")
 
     known = (*figures.arm_names, GRIPPER)
+    if {*document, GRIPPER} ^ {*known} == {"wrist_yaw"}:
+        has, kind = ("has", "106") if "wrist_yaw" in document else ("has no", "101")
+        cure = f"if so, pass {argument('robot', 'so' + kind)}; if not, run `so106 calibrate`"
+        raise So106Error(f"it {has} wrist_yaw, so it may be an SO-{kind}'s: {cure}")
     for name in document:
         if name not in known:
             raise Refusal(f"{str(name)[:40]!r} is none of the joints ({', '.join(known)})")
@@ -115,8 +119,7 @@ def _unwrap(document: Any, figures: Figures) -> tuple[dict[str, Any], bool]:
         if missing == [GRIPPER]:
             cure = f"pass {argument('tool', 'none')}, or run `so106 calibrate`"
             raise So106Error(f"it has no gripper: {cure}")
-        hint = ", so it may be an SO-100's or SO-101's" if missing == ["wrist_yaw"] else ""
-        raise Refusal(f"it has no {', '.join(missing)}{hint}")
+        raise Refusal(f"it has no {', '.join(missing)}")
     return {name: document[name] for name in figures.names}, ours
 
 

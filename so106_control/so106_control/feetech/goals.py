@@ -51,7 +51,7 @@ class GoalMap:
     def __init__(self, figures: Figures, calibration: Calibration, dumps: Sequence[Dump]) -> None:
         joints = calibration.joints
         # Duty follows from ticks and P alone, so its bound takes no identified stiffness.
-        nominal = _as_found(load_figures(figures.tool), calibration, dumps)
+        nominal = _as_found(load_figures(figures.tool, figures.robot), calibration, dumps)
         figures = _as_found(figures, calibration, dumps)
         info = servo_info(figures, _DELAY_S)
         self.stiffness, self.damping = floats(info.stiffness), floats(info.damping)

@@ -9,6 +9,7 @@ from so106_control.feetech import registers as reg
 from so106_control.feetech.bus import PATIENT_WAITS_S, Bus, PortError
 from so106_control.feetech.calibration import Calibration, JointCalibration
 from so106_control.feetech.dump import Dump, known_models, label, model_title, read_dump
+from so106_control.feetech.recognition import other_arm, title
 from so106_control.feetech.supply import Supply, over_voltage, supply_for
 from so106_core.errors import So106Error, argument
 from so106_core.robot import GRIPPER, TICK_RAD, Figures
@@ -73,6 +74,10 @@ def examine(
     if absent := {name: servo for name, servo in ids.items() if name not in dumps}:
         baud = find_baud(bus, list(absent.values()))
         findings.append(_absence(absent, len(absent) == len(ids), baud, bus.port.name))
+    may_differ = absent or figures.arm_names != load_figures().arm_names
+    if dumps and may_differ and (other := other_arm(bus, figures)):
+        cause = f"the servos' ids and models are those of an {title(other)}"
+        findings.append(Finding(cause, f"if it is one, pass {argument('robot', other.robot)}"))
     supply = supply_for(dumps.values())
     for name, dump in dumps.items():
         if _too_hot(dump):  # Lone bad samples occur.
@@ -80,7 +85,7 @@ def examine(
         findings += _servo_findings(name, replace(dump, error=dump.error & ~ignored_alarms), supply)
     findings += _build_findings(figures, dumps, supply)
     if GRIPPER not in ids and dumps:
-        spare = load_figures().servos[-1].id
+        spare = load_figures(robot=figures.robot).servos[-1].id
         if spare not in ids.values() and bus.read(spare, 0, 1, PATIENT_WAITS_S[0]):
             cause = f"a servo answers at id {spare}, but the model carries no gripper"
             cure = f"if one is fitted, pass {argument('tool', 'gripper')}"

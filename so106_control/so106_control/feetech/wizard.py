@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Protocol
@@ -15,7 +16,6 @@ from so106_control.feetech.calibration import (
     JointCalibration,
     guess_zero,
     has_stops,
-    model_span,
     shortest,
     ticks_lost_to_seam,
 )
@@ -24,6 +24,7 @@ from so106_control.feetech.dump import read_dump
 from so106_control.feetech.readings import Reader
 from so106_core.errors import So106Error
 from so106_core.robot import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
+from so106_description.figures import load_figures
 
 _DEGREES = math.degrees(TICK_RAD)
 _MIN_TURN_TICKS = 10 / _DEGREES  # To tell a direction.
@@ -32,7 +33,7 @@ _SEAM_SLACK_TICKS = 32
 _SILENCE_S = 1.0
 _MIDDLE = reg.LAST_TICK // 2
 
-# Each joint's zero, and its positive way. Left and right are as seen from behind the base.
+# Each joint's zero, and its positive way on the SO-106, as seen from behind the base.
 _POSES = {
     "shoulder_pan": ("point the arm straight ahead of its base", "swing the arm to the right"),
     "shoulder_lift": ("stand the upper arm upright", "lean the upper arm forward"),
@@ -48,6 +49,24 @@ _POSES = {
     ),
     GRIPPER: ("close the jaws", "open the jaws"),
 }
+_HINGED_ZERO = "roll the gripper square to the forearm, with its moving jaw on top"
+_OPPOSITES = {"right": "left", "forward": "back", "down": "up", "clockwise": "anticlockwise"}
+
+
+def _pose(figures: Figures, name: str) -> tuple[str, float, str]:
+    """Return a pose to hold in words, the joint's angle in it [rad], and its positive way."""
+    (held, positive), angle = _POSES[name], 0.0
+    if name == GRIPPER:
+        return held, angle, positive
+    axis, usual = (arm.joints[arm.names.index(name)].axis for arm in (figures, load_figures()))
+    if axis @ usual < 0:
+        positive = re.sub("|".join(_OPPOSITES), lambda word: _OPPOSITES[word[0]], positive)
+    if name == figures.arm_names[-1]:  # The flange may be rolled a little at zero.
+        _, left, up = figures.flange[:3, 0]
+        angle = -float(axis[0]) * math.remainder(math.atan2(up, left), math.pi / 2)
+        jaws = load_figures(robot=figures.robot).jaws
+        held = _HINGED_ZERO if jaws and jaws.hinge else held
+    return held, angle, positive
 
 
 class Person(Protocol):
@@ -143,7 +162,7 @@ class Wizard:
             prompt = f"These have hardly moved: {', '.join(short)}. Sweep them, then press Enter."
 
     def _zero_and_direction(self, name: str, low: int, high: int) -> JointCalibration:
-        at_zero, positive = _POSES[name]
+        at_zero, angle, positive = _pose(self._figures, name)
         self._person.ask(
             f"{name}: {at_zero}. Hold it there and press Enter.",
             lambda: f"  tick {self._poll()[name]}",
@@ -158,6 +177,7 @@ class Wizard:
                 break
             prompt = f"{name} has hardly moved: {positive} further, hold it and press Enter."
         direction = 1 if turn > 0 else -1
+        zero -= round(direction * angle / TICK_RAD)
         low, high = min(low, zero), max(high, zero)
 
         guess = guess_zero(self._figures, name, low, high, direction)
@@ -169,8 +189,7 @@ class Wizard:
         if name == GRIPPER:
             zero = int(guess)
         elif not has_stops(self._figures, name):
-            half = int(model_span(self._figures, name) / 2)
-            low, high = max(low, zero - half), min(high, zero + half)
+            low, high = max(low, zero - TICKS_PER_TURN // 2), min(high, zero + TICKS_PER_TURN // 2)
         offset = self._dumps[name][reg.HOMING_OFFSET]
         return JointCalibration(name, self._ids[name], offset, low, high, zero, direction)
 
@@ -202,6 +221,8 @@ class Wizard:
         return replace(joint, range_min=low, range_max=high)
 
     def _review(self, joints: list[JointCalibration]) -> None:
+        ways = {name: _pose(self._figures, name)[2] for name in self._ids}
+
         def table() -> str:
             ticks, rows = self._poll(), []
             for joint in joints:
@@ -209,7 +230,7 @@ class Wizard:
                 span = (joint.range_max - joint.range_min) * TICK_RAD
                 shown = f"{100 * angle / span:6.0f} % open"
                 if joint.name != GRIPPER:
-                    shown = f"{math.degrees(angle):+6.1f}°   (+: {_POSES[joint.name][1]})"
+                    shown = f"{math.degrees(angle):+6.1f}°   (+: {ways[joint.name]})"
                 rows.append(f"{joint.name:14} {shown}")
             return "\n".join(rows)
 

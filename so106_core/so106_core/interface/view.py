@@ -10,6 +10,7 @@ from so106_core.errors import Refusal
 from so106_core.interface.commands import Owner
 from so106_core.interface.status import HALTED
 from so106_core.interface.tickets import REPLACED, Result, Ticket
+from so106_core.robot import DEFAULT_ROBOT
 
 MODES = ("position", "impedance", "freedrive")
 TORQUE_OFF = "torque is off"
@@ -70,6 +71,7 @@ class ActionSchema:
     version: int = 1
     contact_limit_n: float = 10.0
     tool_pose: tuple[float, ...] = ()  # Of `tcp` with all joints at zero: 3 × 4, by rows.
+    robot: str = DEFAULT_ROBOT  # A built-in arm, or the path of a robot file on its computer.
 
     @property
     def dof(self) -> int:

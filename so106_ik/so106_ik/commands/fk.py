@@ -1,11 +1,11 @@
-"""Say where the hand is, for six joint values or a whole CSV recording.
+"""Say where the hand is, for joint values or a whole CSV recording.
 
   so106 fk 0 -0.3 0.2 0.9 0 0
   so106 fk --unit deg 0 -17 11 52 0 0 --json
   so106 fk joints.csv --out poses.csv
 
 A pose is x y z [m] and an axis-angle vector rx ry rz [rad], in base_link. A recording's header
-names the six joints, in any order. Its other columns are carried over.
+names the joints, in any order. Its other columns are carried over.
 """
 
 import argparse
@@ -21,9 +21,10 @@ from so106_ik.poses import vector_from_pose
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "values", nargs="+", metavar="VALUE", help="six joint values, or a CSV file"
+        "values", nargs="+", metavar="VALUE", help="a value for each joint, or a CSV file"
     )
     shared.add_shared_arguments(parser)
+    shared.add_payload(parser)
     parser.add_argument("--out", metavar="FILE", help="write the result here")
 
 
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
     unit, figures = args.unit or "rad", kinematics.figures
     values = shared.parse_numbers(args.values, figures.arm_names)
     q = shared.joints_in_radians(values[None], unit, figures)[0]
+    shared.warn_of_load(args, figures, [q])
     pose, fold = kinematics.fk(q), kinematics.fold(q)
     vector, ellipsoid = vector_from_pose(pose), manipulability(kinematics.jacobian(q)[:3])
     document = {
@@ -71,6 +73,7 @@ def _convert(args: argparse.Namespace, kinematics: Kinematics) -> None:
         table.values, unit, figures, lambda row: f"{table.path}: row {table.rows[row]}, column "
     )
     names = [name if unit == "rad" else f"{name}_{unit}" for name in figures.arm_names]
+    shared.warn_of_load(args, figures, list(joints))
     records = []
     for index, (given, q) in enumerate(zip(table.values.tolist(), joints, strict=True)):
         cells = given + vector_from_pose(kinematics.fk(q)).tolist()

@@ -5,19 +5,26 @@ import json
 import math
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from so106_core.arrays import Array
+from so106_core.arrays import Array, floats
+from so106_core.chain import pack_chain
 from so106_core.documents import user_path, write_atomically
+from so106_core.dynamics import joint_torques, pack_bodies
 from so106_core.errors import So106Error
+from so106_core.interface.backend import servo_info
 from so106_core.interface.checks import ARM_SLACK_RAD
+from so106_core.loads import overload
 from so106_core.robot import Figures
 from so106_core.scene import Scene
-from so106_description.figures import load_figures
+from so106_core.values import read_number
+from so106_description.figures import add_robot_argument, load_figures
 from so106_description.units import UNITS, from_radians, to_radians
 from so106_ik.commands.csv_file import VERSION, VERSION_COLUMN, Cell, Table, format_csv, heading
 from so106_ik.kinematics import Kinematics
@@ -36,12 +43,31 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
         help="of joint values: radians (the default), degrees, or −100..100",
     )
     parser.add_argument("--frame", choices=("tcp", "flange"), default="tcp", help="default: tcp")
+    add_robot_argument(parser)
     parser.add_argument("--tool", default="gripper", help="gripper (default), none or a tool file")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def kinematics_for(args: argparse.Namespace, avoid: Scene | None = None) -> Kinematics:
-    return Kinematics(args.frame, load_figures(args.tool), avoid=avoid)
+    return Kinematics(args.frame, load_figures(args.tool, args.robot), avoid=avoid)
+
+
+def add_payload(parser: argparse.ArgumentParser) -> None:
+    meaning = "at the tool point: warn if the servos cannot hold it there"
+    parser.add_argument("--payload", type=float, default=0.0, metavar="KG", help=meaning)
+
+
+def warn_of_load(args: argparse.Namespace, figures: Figures, joints: Sequence[Array]) -> None:
+    """Warn, on standard error, of the first of these poses that the servos cannot hold."""
+    *others, last = figures.joints
+    payload_kg = read_number("--payload", args.payload, 0.0, 10.0, "kg")
+    last = replace(last, link=last.link.with_point_mass(payload_kg, figures.tcp[:3, 3]))
+    arm = pack_chain(figures), pack_bodies(replace(figures, joints=(*others, last)))
+    max_effort = servo_info(figures, 0.0).max_effort
+    for q in joints:
+        if text := overload(figures.names, joint_torques(*arm, floats(q)), max_effort):
+            print(f"warning: {text}", file=sys.stderr)
+            return
 
 
 def _as_numbers(words: Sequence[str]) -> list[float]:
@@ -82,7 +108,7 @@ def joints_in_radians(
 ) -> Array:
     """Convert rows of joint values, refusing any well past a limit. `place` names a row."""
     q = to_radians(values, unit, figures)
-    limits = np.array([figures.lower[:6], figures.upper[:6]])
+    limits = np.array([figures.lower, figures.upper])[:, : figures.dof]
     outside = np.argwhere((q < limits[0] - ARM_SLACK_RAD) | (q > limits[1] + ARM_SLACK_RAD))
     if len(outside):
         row, joint = outside[0]

@@ -7,7 +7,7 @@
 The picture is a side view and a top view. It shows the reachable set, the share of orientations
 that each point can be reached in, the dexterous set (all of them), and where one orientation is
 possible. Poses in which the arm, with its gripper closed, touches itself, the table or the scene do
-not count.
+not count. For five joints, the share is of pitches and rolls.
 """
 
 import argparse
@@ -95,7 +95,8 @@ def _answer(
     workspace: Workspace, kinematics: Kinematics, point: Array, wanted: Array, unit: str
 ) -> dict[str, Any]:
     rotations = np.concatenate([wanted, spread(_POINT_ORIENTATIONS)])
-    possible = workspace.possible(point[None], rotations)[0] > 0.0
+    possible = workspace.possible(point[None], rotations, any_yaw=True)[0] > 0.0
+    possible[: len(wanted)] = workspace.possible(point[None], wanted)[0] > 0.0
     in_orientation = bool(possible[: len(wanted)].any())
     answer = {
         "point_m": point.tolist(),
@@ -170,10 +171,10 @@ def _draw(args: argparse.Namespace, space: Workspace, label: str, wanted: Array)
 def _survey(space: Workspace, grid: Array, wanted: Array) -> tuple[Array, Array]:
     """Return each point's share of all orientations, and whether a wanted one is possible."""
     coarse, fine = spread(_MAP_ORIENTATIONS), spread(_EDGE_ORIENTATIONS)
-    share = floats([space.possible(row, coarse).mean(axis=1) for row in grid])
+    share = floats([space.possible(row, coarse, any_yaw=True).mean(axis=1) for row in grid])
     # At the edge only a few orientations are left, which the coarse sample can miss.
     edge = binary_dilation(share > 0.0, iterations=2) & (share == 0.0)
-    share[edge] = space.possible(grid[edge], fine).mean(axis=1)
+    share[edge] = space.possible(grid[edge], fine, any_yaw=True).mean(axis=1)
     return share, floats([space.possible(row, wanted).max(axis=1) for row in grid])
 
 

@@ -17,9 +17,10 @@ from so106_core.compiled import kernel
 from so106_core.interface.view import ActionSchema
 from so106_core.robot import TWIST_SIZE, Figures
 from so106_core.scene import Obstacle
-from so106_ik.closed_form import MISS, TABLE_SHAPE, fill_table, is_answer, nearest_answer
+from so106_ik.closed_form import MISS, TABLE_SHAPE, is_answer
+from so106_ik.either_arm import fill_table, nearest_answer
 from so106_ik.folds import BACK, DOWN, FLIPPED, fold_depths, fold_of, on_folds
-from so106_ik.geometry import FOLDS, JOINTS, LOWER, UPPER, pack_geometry
+from so106_ik.geometry import FOLDS, JOINTS, LEAST_BEND, LOWER, UPPER, pack_geometry
 from so106_ik.planar import ROUNDING
 from so106_ik.poses import METRES_PER_RAD, advance, difference
 
@@ -32,6 +33,7 @@ _KNOT_RAD = 0.04
 _KNOT_SWEEP_M = 0.008  # So short that nothing can slip past between two knots.
 _MAX_KNOTS = 1500
 _APPROACH_SHARE = 0.7  # Of the speed at which the controller lets the arm close on something.
+_LEAST_BEND_RAD = 0.1  # Five joints give up pitch before their elbow is straighter than this.
 _EITHER_SIDE_RAD = 0.02  # An arm that starts this near a singularity is on the folds of both sides.
 
 # What the kernels check against: the geometry, `Clearance.packed`, the opening and the margins.
@@ -99,9 +101,9 @@ def _trace(
             fraction = done + (1.0 - done) / steps_left if steps_left > 1 else 1.0
             advance(poses[k], step, fraction, pose)
             last = knots[count - 1]
-            fill_table(geometry, pose, last, False, table)
+            fill_table(geometry, pose, last, table)
             q, found, turn = knots[count], is_answer(table, slot), 0.0
-            for i in range(JOINTS):  # A row that is no answer may hold no joints at all.
+            for i in range(len(q)):  # A row that is no answer may hold no joints at all.
                 q[i] = table[slot, i] if found else last[i]
                 turn += (q[i] - last[i]) ** 2
             turn = math.sqrt(turn)
@@ -151,7 +153,11 @@ class Constraints:
         self.figures, self.chain = figures, pack_chain(figures)
         self.geometry = pack_geometry(figures, figures.tcp)
         # These are views, so the closed form sees any change.
-        self.lower, self.upper = self.geometry[LOWER:UPPER], self.geometry[UPPER:]
+        self.lower, self.upper = (self.geometry[i : i + figures.dof] for i in (LOWER, UPPER))
+        self.yields = (
+            figures.dof < JOINTS
+        )  # It keeps a target's position, and gives up orientation.
+        self.geometry[LEAST_BEND] = _LEAST_BEND_RAD
         self.clearance = Clearance(figures)
         self.opening_m = 0.0
         self.avoids_world = True  # In impedance mode a target may lie inside things.
@@ -238,13 +244,26 @@ class Constraints:
 
     def answer(self, pose: Array, near: Array, folds: Sequence[int]) -> Array | None:
         """Return the closed form's answer nearest `near` on these folds, clear or not."""
-        q = np.empty(JOINTS)
+        q = np.empty(len(near))
         return q if nearest_answer(self.geometry, pose, near, _mask(folds), q) >= 0 else None
+
+    def attainable(self, target: Array, pose: Array | None = None) -> Array:
+        """Return `target`, less any orientation that five joints must give up to keep its position.
+
+        If this fold has no answer for that position, the orientation of `pose` will do.
+        """
+        if not self.yields:
+            return target
+        if (q := self.answer(target, self.figures.poses["home"], self.folds)) is not None:
+            return self.pose(q)
+        nearest = floats(target if pose is None else pose)
+        nearest[:3, 3] = target[:3, 3]
+        return nearest
 
     def in_reach(self, pose: Array, near: Array) -> bool:
         """Whether some joint angles give the pose, were there no limits."""
         table = np.empty(TABLE_SHAPE)
-        fill_table(self.geometry, pose, near, False, table)
+        fill_table(self.geometry, pose, near, table)
         return bool(table[:, MISS].min() <= ROUNDING)
 
     def trace(
@@ -253,7 +272,7 @@ class Constraints:
         """Follow timed poses exactly from `start`, which is at the first, as far as possible."""
         paths = []
         for slot in self.folds:
-            knots, due = np.empty((_MAX_KNOTS, JOINTS)), np.empty(_MAX_KNOTS)
+            knots, due = np.empty((_MAX_KNOTS, len(start))), np.empty(_MAX_KNOTS)
             knots[0] = start
             count, stop = _trace(self._check(margins), slot, max_gain, times, poses, knots, due)
             paths.append(JointPath(knots[:count], due[:count], stop))
@@ -261,7 +280,7 @@ class Constraints:
 
     def line(self, start: Array, end: Array, margins: Array, max_gain: float = 1e12) -> JointPath:
         """Follow the straight line to the pose `end`, as far and as soon as possible."""
-        poses = floats([self.pose(start), end])
+        poses = floats([self.pose(start), self.attainable(end)])
         path = self.trace(start, floats([0.0, 0.1]), poses, margins, max_gain)
         return path._replace(due=np.zeros(len(path.due)))
 

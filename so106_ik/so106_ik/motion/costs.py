@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,7 @@ class Costs:
 
     weights: Array
     full: bool  # No axis is free.
+    attainable: Callable[[Array, Array], Array] | None = None  # As `Constraints.attainable`.
 
     @classmethod
     def of(cls, position: ArrayLike, orientation: ArrayLike) -> Costs:
@@ -45,7 +47,15 @@ class Costs:
         return cls(weights, bool(weights.all()))
 
     def relax(self, target: Array, pose: Array) -> Array:
-        """Return the pose nearest `pose` that meets `target` on the axes that count."""
+        """Return the pose nearest `pose` that meets as much of `target` as counts and can be."""
+        asked = self._asked(target, pose)
+        return asked if self.attainable is None else self.attainable(asked, pose)
+
+    def given_up_rad(self, target: Array, pose: Array) -> float:
+        """Return the angle by which `pose` misses `target`, if five joints are to blame."""
+        return 0.0 if self.attainable is None else gaps(pose, self._asked(target, pose))[1]
+
+    def _asked(self, target: Array, pose: Array) -> Array:
         if self.full:
             return target
         rotation, counts, step = pose[:3, :3], self.weights > 0.0, np.empty(TWIST_SIZE)

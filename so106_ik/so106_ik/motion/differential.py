@@ -5,6 +5,7 @@ joints', the fold's, and the shared clearance check's.
 """
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import mink
@@ -108,10 +109,15 @@ class DifferentialIk:
         self._posture.set_target(constraints.figures.poses["home"])
         self._joints = mink.ConfigurationLimit(model, gain=1.0)
         self._clearance = ClearanceLimit(constraints)
-        self.costs = Costs.of(POSITION_COST, ORIENTATION_COST)
+        self._take(Costs.of(POSITION_COST, ORIENTATION_COST))
+
+    def _take(self, costs: Costs) -> None:
+        # With a free axis of position, five joints may meet all the rest.
+        yields = self._constraints.yields and costs.weights[:3].all()
+        self.costs = replace(costs, attainable=self._constraints.attainable) if yields else costs
 
     def set_costs(self, costs: Costs) -> None:
-        self.costs = costs
+        self._take(costs)
         self._tool.set_position_cost(costs.weights[:3])
         self._tool.set_orientation_cost(costs.weights[3:])
 
@@ -185,7 +191,8 @@ class DifferentialIk:
         bend = -math.pi / 2 if slot & DOWN else math.pi / 2
         elbow = constraints.geometry[SIGN + 2] * (bend - constraints.geometry[BEND_AT_ZERO])
         yaw = math.copysign(math.pi, q[4]) if slot & FLIPPED else 0.0
-        for j, middle, margin in ((2, elbow, _FOLD_MARGINS[1]), (4, yaw, _FOLD_MARGINS[2])):
+        spans = (2, elbow, _FOLD_MARGINS[1]), (4, yaw, _FOLD_MARGINS[2])
+        for j, middle, margin in spans[:1] if constraints.yields else spans:
             lower[j] = max(lower[j], min(middle - math.pi / 2 + margin, q[j]))
             upper[j] = min(upper[j], max(middle + math.pi / 2 - margin, q[j]))
         return constraints.clip(lower), constraints.clip(upper)

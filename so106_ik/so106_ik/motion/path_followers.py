@@ -110,6 +110,8 @@ class TwistFollower(PathFollower):
         times[0] = 0.0
         path = self._path(now_s, times / stretch, poses[first - 1 :])
         path = path._replace(due=path.due * stretch)
+        if self.constraints.yields and not self.shortfall.cause:
+            self._notice_a_stall(pose, poses[-1], path)
         until_s = self.expiry_s - now_s
         if (
             not trajectory.can_join(path, now_s)
@@ -121,6 +123,13 @@ class TwistFollower(PathFollower):
     def _slides_on(self, angle_rad: float) -> bool:
         """Slide along what is in the way. At any other limit stop, and so keep the direction."""
         return self.shortfall.cause == "collision" and angle_rad <= _MAX_GAP_RAD
+
+    def _notice_a_stall(self, pose: Array, wanted: Array, path: JointPath) -> None:
+        """Say so if all of the twist is a turn that five joints give up."""
+        end = self.constraints.pose(path.knots[-1])
+        if path.stop == COMPLETE and _apart(pose, end) < 0.1 * _apart(pose, wanted):
+            detail = "five joints cannot turn the tool that way from here"
+            self.shortfall = Shortfall("joint_limit", detail, *gaps(end, wanted))
 
     def _integrate(self, step_s: float, out: Array) -> None:
         """Fill `out` with the poses that the twist reaches from `target`, `step_s` apart."""
@@ -137,11 +146,14 @@ class TwistFollower(PathFollower):
         """Move `target` along the twist to where the arm has got, and keep it close to the arm."""
         step, pair = np.empty(TWIST_SIZE), np.empty((2, 4, 4))
         weighted = self._twist * self.solver.costs.weights**2
+        if self.constraints.yields and weighted[:3].any():
+            weighted[3:] = 0.0  # Any part of the turn may be given up, so it shows no progress.
         if (norm := float(weighted @ self._twist)) > 1e-18:
             difference(self.target, pose, step)
             along = (step.reshape(2, 3) @ pose[:3, :3]).ravel() if self._in_tool else step
             self._integrate(float(along @ weighted) / norm, pair)
             self.target = pair[1]
+        self.target = self.constraints.attainable(self.target)
         distance_m, angle_rad = difference(pose, self.target, step)
         if distance_m > 1.5 * _MAX_GAP_M or angle_rad > 1.5 * _MAX_GAP_RAD:
             step[:3] *= min(1.5 * _MAX_GAP_M / max(distance_m, 1e-12), 1.0)

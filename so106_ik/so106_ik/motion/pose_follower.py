@@ -65,7 +65,7 @@ class PoseFollower(Follower):
             if self.shortfall.gap_rad < _KEPT_TURN_RAD:  # So that pushing on a wall tilts nothing.
                 reached[:3, :3] = self.target[:3, :3]
             return reached
-        return self.target.copy()
+        return self.constraints.attainable(self.target).copy()
 
     def is_unhindered(self, now_s: float) -> bool:
         """Whether no obstacle has shaped the goal, and none is now near it or the way there."""

@@ -47,7 +47,7 @@ def _measure(args: argparse.Namespace, weight_kg: float) -> tuple[Figures, list[
     from so106_ros.runtime.observer import Observer
 
     with (
-        Arm(args.namespace) as arm,
+        Arm(args.namespace, robot=args.robot) as arm,
         closing(Observer(args.namespace, TOPICS)) as observer,
         stop_requests() as requests,
     ):

@@ -15,6 +15,7 @@ def add_namespace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--namespace", default="", metavar="NAME", help="The arm's, if `so106 up` was given one"
     )
+    parser.add_argument("--robot", help="Not needed: a running arm says which it is")
 
 
 def number_between(low: float, high: float, unit: str) -> Callable[[str], float]:

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     if script.teleoperated:
         print("Its teleoperation is left out.")
     with (
-        Arm(args.namespace) as arm,
+        Arm(args.namespace, robot=args.robot) as arm,
         closing(Observer(args.namespace)) as observer,
         stop_requests() as requests,
         closing(Player(script, arm, observer, lambda: requests)) as player,

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", metavar="FILE.html", help="The page (beside the recording)")
     parser.add_argument("--json", metavar="FILE.json", help="The figures (beside the page)")
+    parser.add_argument("--robot", help="Not needed: a recording says which arm it is of")
     parser.add_argument(
         "--tolerance",
         type=number_between(0.0001, 0.5, "m"),

@@ -107,7 +107,8 @@ class Unknowns:
             )
             for i, joint in enumerate(self.figures.joints)
         }
-        return ArmModel(self.figures.tool, joints, x[self.payload].item(), x[self.delay].item())
+        payload_kg, delay_s = x[self.payload].item(), x[self.delay].item()
+        return ArmModel(self.figures.tool, joints, payload_kg, delay_s, self.figures.robot)
 
 
 def _unit_torques(unknowns: Unknowns, signals: Signals) -> Array:

@@ -38,7 +38,7 @@ def check_weight(bare: ArmModel, loaded: ArmModel, weight_kg: float) -> None:
     """
 
     def sag_rad(model: ArmModel) -> float:
-        figures = quantities(load_figures(model.tool), model)
+        figures = quantities(load_figures(model.tool, model.robot), model)
         return sum(value for (kind, _), value in figures.items() if kind == "gravity/stiffness")
 
     expected = replace(bare, payload_kg=bare.payload_kg + weight_kg)

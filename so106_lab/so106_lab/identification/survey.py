@@ -58,7 +58,7 @@ class LoopSubject:
 
 def figures_of(subject: Subject) -> Figures:
     """The nominal arm, with the subject's tool and servos."""
-    return with_servos_of(subject.info, load_figures(subject.schema.tool))
+    return with_servos_of(subject.info, load_figures(subject.schema.tool, subject.schema.robot))
 
 
 def plan_for(subject: Subject, seed: int = 0) -> list[Leg]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from so106_core.arrays import floats
 from so106_core.chain import forward, pack_chain
-from so106_core.robot import Figures
+from so106_core.robot import DEFAULT_ROBOT, Figures
 from so106_core.scene import Scene
 from so106_description.figures import load_figures
 from so106_description.identified import ArmModel, JointModel
@@ -26,15 +26,15 @@ class HiddenPlant(PlantSettings):
     """Factors on the nominal arm, whatever model the controller is given."""
 
     def apply(self, figures: Figures) -> Figures:
-        return super().apply(load_figures(figures.tool))
+        return super().apply(load_figures(figures.tool, figures.robot))
 
     def stack(self, figures: Figures) -> Stack:
         """A controller with this model, on this plant, at the home pose."""
         return Stack(figures, Scene(start=tuple(figures.poses["home"])), plant=self)
 
-    def truth(self, tool: str = "gripper") -> dict[Key, float]:
+    def truth(self, tool: str = "gripper", robot: str = DEFAULT_ROBOT) -> dict[Key, float]:
         """The figures that identification should find."""
-        nominal, joints = load_figures(tool), {}
+        nominal, joints = load_figures(tool, robot), {}
         for joint in replace(self, payload_kg=0.0).apply(nominal).joints:
             servo, link = joint.servo.model, joint.link
             losses = servo.viscous + servo.back_emf, servo.friction, servo.armature

@@ -10,7 +10,7 @@ from contextlib import suppress
 from so106_core.errors import Refusal, So106Error
 from so106_core.interface.commands import MAX_TARGET_AGE_S
 from so106_core.interface.status import HALTED
-from so106_core.robot import GRIPPER
+from so106_core.robot import DEFAULT_ROBOT, GRIPPER
 from so106_lab.recording.script import GO_TO, HOLD, MODE, Cue, Script, restamped
 from so106_ros import Arm, clock, topics
 from so106_ros.client import Motion
@@ -42,9 +42,10 @@ class Player:
         self._found = arm.schema
         self._dated_s = -math.inf  # No cue may count as sent before then, on the arm's clock.
         if list(arm.schema.joints) != script.schema.get("joints"):
+            key = "robot" if script.schema.get("tool") == arm.schema.tool else "tool"
             raise So106Error(
-                f"the recording's tool is {script.schema.get('tool')!r:.40}, "
-                f"and this arm's is {arm.schema.tool!r}"
+                f"the recording's {key} is {script.schema.get(key, DEFAULT_ROBOT)!r:.80}, "
+                f"and this arm's is {getattr(arm.schema, key)!r}"
             )
         used = [TARGETS[name] for name in {cue.what for cue in script.cues} & TARGETS.keys()]
         self._publishers = {topic.name: observer.advertise(topic) for topic in used}

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from so106_core.arrays import Array, floats
 from so106_core.interface.status import HALTED
-from so106_core.robot import Figures
-from so106_description.figures import load_figures, tool_names
+from so106_core.robot import DEFAULT_ROBOT, Figures
+from so106_description.figures import figures_like, tool_names
 from so106_lab.recording.reader import SCHEMA_TOPIC, Entry, Recording
 from so106_lab.recording.script import status_values
 from so106_lab.report.missing import Ledger
@@ -127,9 +127,10 @@ def _first_schema(recording: Recording) -> tuple[dict[str, Any], Figures]:
     for entry in recording.entries([SCHEMA_TOPIC]):
         try:
             schema = _schema(entry)
+            robot = str(schema.get("robot", DEFAULT_ROBOT))
+            figures = figures_like(schema["tool"], robot, schema["joints"])
         except (ValueError, LookupError, TypeError, AttributeError):
             break
-        figures = load_figures(schema["tool"])
         if np.shape(rows := schema.get("tool_pose", ())) == (12,):  # A tool file may move it.
             figures = replace(figures, tcp=floats([*rows, 0, 0, 0, 1]).reshape(4, 4))
         return schema, figures
@@ -138,8 +139,8 @@ def _first_schema(recording: Recording) -> tuple[dict[str, Any], Figures]:
 
 def _schema(entry: Entry) -> dict[str, Any]:
     schema = dict(json.loads(entry.message().data))
-    names = load_figures(schema["tool"]).names if schema["tool"] in tool_names() else None
-    if tuple(schema["joints"]) != names or floats(schema["max_effort"]).shape != (len(names),):
+    count = len(schema["joints"])
+    if schema["tool"] not in tool_names() or floats(schema["max_effort"]).shape != (count,):
         raise ValueError("this is another arm")
     return schema
 
@@ -164,7 +165,7 @@ def load_run(recording: Recording) -> Run:
             elif entry.topic == "residual_joint":
                 residuals_s.append(entry.time_s)
             elif entry.topic == SCHEMA_TOPIC:
-                schema = _schema(entry) if _schema(entry)["tool"] == figures.tool else schema
+                schema = _schema(entry) if _schema(entry)["joints"] == schema["joints"] else schema
             else:
                 statuses.add(entry)
         except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
@@ -176,7 +177,7 @@ def load_run(recording: Recording) -> Run:
             why = "it is cut off too early" if recording.cut else "was the arm running?"
             raise recording.fail(f"the recording holds no {name}: {why}")
         if stream.names != figures.names:
-            raise recording.fail(f"{name} has the joints {stream.names!s:.100}, not an SO-106's")
+            raise recording.fail(f"{name} has the joints {stream.names!s:.100}, not this arm's")
         values = series[name].values
         series[name] = series[name]._replace(values=values.reshape(len(values), 3, -1))
 

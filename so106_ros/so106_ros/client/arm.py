@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from so106_core.arrays import Array
-from so106_core.errors import Refusal
+from so106_core.errors import Refusal, So106Error
 from so106_core.interface.commands import Chunk
 from so106_core.interface.status import HALTED, Status
 from so106_core.interface.view import PRESSING, ActionSchema
@@ -35,6 +35,8 @@ _PATH_LEAD_S = 0.1  # For a path to reach IK before its start is due.
 class Arm:
     """Connects to the arm in `namespace`, or raises `So106Error` after `timeout_s`.
 
+    The arm says which robot it is. If `robot` is given, one with other joints is refused.
+
     Units are SI. A pose is a 4 × 4 matrix of `tcp` in `base_link`. Joints are a mapping by name,
     or values in the order of `schema.joints`, with or without the gripper's. Times are on the
     arm's clock, so this computer's need not agree with it.
@@ -44,8 +46,16 @@ class Arm:
     may call any method. An exception that leaves a `with` block brakes what it had under way.
     """
 
-    def __init__(self, namespace: str = "", *, timeout_s: float = 10.0) -> None:
+    def __init__(
+        self, namespace: str = "", *, timeout_s: float = 10.0, robot: str | None = None
+    ) -> None:
+        expected = None if robot is None else _arm_joints(robot)
         self._link = Link(namespace, timeout_s)
+        if expected and expected != (schema := self.schema).joints[: schema.dof]:
+            self._link.close()
+            raise So106Error(
+                f"the running arm is {schema.robot}, whose joints are not those of {robot}"
+            )
         self._commander = Commander(self._link)
         self._parameters = RemoteParameters(self._link)
 
@@ -336,6 +346,12 @@ class Arm:
             return (self.status().state in HALTED) == halted
 
         self._link.wait(shown, lambda: f"the controller is {self.status().state}")
+
+
+def _arm_joints(robot: str) -> tuple[str, ...]:
+    from so106_description.figures import load_figures
+
+    return load_figures(robot=robot).arm_names
 
 
 def _waited(motion: Started, wait: bool) -> Started:

@@ -16,8 +16,9 @@ import rclpy.node
 from rclpy.signals import SignalHandlerOptions
 
 from so106_core.errors import So106Error
-from so106_core.robot import Figures
+from so106_core.robot import DEFAULT_ROBOT, Figures
 from so106_description.identified import figures_for
+from so106_description.robot_file import ROBOT_HELP
 from so106_ros.runtime.node import Node
 
 
@@ -91,7 +92,8 @@ def run_node(name: str, body: Callable[[Node], object]) -> None:
 
 
 def declare_figures(node: Node) -> Figures:
-    """Declare the parameters `tool` and `model`, which every node has, and return that arm."""
+    """Declare the parameters `robot`, `tool` and `model`, which all nodes have. Return that arm."""
+    robot = node.params.text("robot", DEFAULT_ROBOT, ROBOT_HELP)
     tool = node.params.text("tool", "gripper", "The tool on the flange: gripper, none or a file")
     model = node.params.text("model", "", "A file from `so106 identify`; empty for the nominal arm")
-    return figures_for(tool, model)
+    return figures_for(tool, model, robot)

@@ -17,7 +17,7 @@ from pathlib import Path
 from so106_core.documents import naming, read_document, user_path, write_atomically
 from so106_core.errors import So106Error
 from so106_core.robot import Figures
-from so106_description.figures import load_figures, tool_names
+from so106_description.figures import add_robot_argument, load_figures, tool_names
 from so106_description.scene_file import load_scene
 from so106_sim.emulator import console, leader, mounting
 from so106_sim.emulator.bus import Emulator
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = f"faults and other orders:\n{console.HELP}\nTyped only: unplug, plug, help."
     add = parser.add_argument
+    add_robot_argument(parser)
     add("--tool", default="gripper", choices=tool_names(), help="none has no gripper servo")
     add("--scene", default="", metavar="F", help="obstacles, and the pose that the arm starts in")
     models = ", ".join(load_figures().servo_models)
@@ -52,7 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    figures = _with_servos(load_figures(args.tool), args.servos or (args.leader and leader.SERVOS))
+    figures = _with_servos(
+        load_figures(args.tool, args.robot), args.servos or (args.leader and leader.SERVOS)
+    )
     emulator = Emulator(
         figures,
         _mountings(figures, args),

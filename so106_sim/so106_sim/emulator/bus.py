@@ -80,7 +80,7 @@ class Emulator:
             raise Refusal(f"the supply is {volts} V: give 0 to {MAX_VOLTS} V")
         gripper = self.mountings.get(GRIPPER)
         if figures.jaws and gripper and gripper.travel_rad:
-            figures = replace(figures, jaws=replace(figures.jaws, travel=gripper.travel_rad))
+            figures = replace(figures, jaws=figures.jaws.with_travel(gripper.travel_rad))
         self.plant = Plant(figures, scene, plant, _STEP_S)
         self._loops = Servos(self.plant)
         true = self.plant.figures.servos

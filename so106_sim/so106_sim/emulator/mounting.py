@@ -70,10 +70,13 @@ def to_lerobot(mountings: Mapping[str, Mounting]) -> dict[str, dict[str, int]]:
 def from_lerobot(figures: Figures, document: Any) -> dict[str, Mounting]:
     """The arm that a LeRobot calibration is right for: each range is centred on its joint's."""
     mountings = {}
+    if isinstance(document, dict) and "wrist_yaw" in {*document} - {*figures.names}:
+        raise So106Error("it has wrist_yaw, which this arm has not: pass --robot so106")
     for i, name in enumerate(figures.names):
         given = document.get(name) if isinstance(document, dict) else None
         if not isinstance(given, dict):
-            raise So106Error(f"no entry for {name}: give an SO-106's LeRobot calibration")
+            other = ", or for an SO-101 pass --robot so101" if name == "wrist_yaw" else ""
+            raise So106Error(f"no entry for {name}: give this arm's LeRobot calibration{other}")
         entry = {}
         for key, (low, high) in _LEROBOT_RANGES.items():
             entry[key] = read_count(f"{key} of {name}", given.get(key), low, high)

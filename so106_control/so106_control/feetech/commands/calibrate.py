@@ -19,7 +19,7 @@ from so106_control.feetech.calibration_file import (
     load_ids,
     save_calibration,
 )
-from so106_control.feetech.commands.options import add_port, add_tool, same_arm
+from so106_control.feetech.commands.options import add_arm, add_port, same_arm
 from so106_control.feetech.port import SerialPort, choose_port
 from so106_control.feetech.wizard import Wizard
 from so106_core.documents import check_writable
@@ -59,7 +59,7 @@ class Terminal:
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_port(parser)
-    add_tool(parser)
+    add_arm(parser)
     parser.add_argument(
         "--calibration", metavar="F", help="take the servo ids from this file, LeRobot's or ours"
     )
@@ -69,7 +69,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    figures, out = load_figures(args.tool), calibration_path(args.out)
+    figures, out = load_figures(args.tool, args.robot), calibration_path(args.out)
     _check_can_save(out)
     ids = _ids(figures, args.calibration, out)
     with contextlib.closing(SerialPort(choose_port(args.port))) as port:
@@ -77,7 +77,7 @@ def run(args: Namespace) -> int:
         calibration = Wizard(Bus(port), figures, ids, Terminal()).run()
     kept = save_calibration(out, calibration)
     print(f"Saved {out}." + (f" The old file is now {kept}." if kept else ""))
-    print(f"The arm is limp: rest it. Next: so106 check{same_arm(args.tool, args.out)}")
+    print(f"The arm is limp: rest it. Next: so106 check{same_arm(figures, args.out)}")
     return 0
 
 

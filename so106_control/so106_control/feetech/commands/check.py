@@ -13,16 +13,17 @@ from so106_control.feetech import survey
 from so106_control.feetech.bus import Bus, BusCounts, PortError
 from so106_control.feetech.calibration import Calibration, usual_ids
 from so106_control.feetech.calibration_file import calibration_path, load_calibration
-from so106_control.feetech.commands.options import add_port, add_tool, same_arm
+from so106_control.feetech.commands.options import add_arm, add_port, same_arm
 from so106_control.feetech.dump import Dump
 from so106_control.feetech.health import Health
 from so106_control.feetech.port import SerialPort, choose_port, usb_ports
 from so106_control.feetech.readings import Reader
+from so106_control.feetech.recognition import other_arm, title
 from so106_control.feetech.supply import supply_for
 from so106_control.feetech.survey import Finding
 from so106_core.errors import So106Error
 from so106_core.interface.backend import BUS_RATE_HZ
-from so106_core.robot import GRIPPER, Figures
+from so106_core.robot import DEFAULT_ROBOT, GRIPPER, Figures
 from so106_description.figures import load_figures
 
 _CYCLES = 100
@@ -30,34 +31,45 @@ _CYCLES = 100
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_port(parser, "try each USB serial port")
-    add_tool(parser)
+    add_arm(parser)
+    parser.set_defaults(robot=None)  # Then it is told by the servos.
     parser.add_argument(
         "--calibration", metavar="F", help="ours or LeRobot's (default: the one last saved)"
     )
 
 
 def run(args: Namespace) -> int:
-    figures, calibration, findings = load_figures(args.tool), None, []
-    try:
-        calibration = load_calibration(args.calibration, figures)
-    except So106Error as error:
-        findings.append(Finding(str(error)))
+    figures = load_figures(args.tool, DEFAULT_ROBOT if args.robot is None else args.robot)
+    calibration, findings = _calibration(args.calibration, figures)
     ids = calibration.ids if calibration else usual_ids(figures)
     with contextlib.closing(SerialPort(args.port or _find_arm(ids))) as port:
         port.open()
         print(f"Port: {port.name}")
+        bus = Bus(port)
+        # A calibration that fits the default arm is taken at its word.
+        if args.robot is None and not calibration and (other := other_arm(bus, figures)):
+            print(f"Arm: these are the servos of an {title(other)}. Give --robot {other.robot}.")
+            figures = load_figures(args.tool, other.robot)
+            calibration, findings = _calibration(args.calibration, figures)
         if calibration:
             print(f"Calibration: {calibration_path(args.calibration)}")
-        lines, more = inspect(Bus(port), figures, calibration)
+        lines, more = inspect(bus, figures, calibration)
     findings = more + findings
     print("\n".join(lines), end="\n\n")
     for finding in sorted(findings, key=lambda finding: not finding.fatal):
         print(f"{'PROBLEM' if finding.fatal else 'Warning'}: {finding}")
     if any(finding.fatal for finding in findings):
         return 1
-    options = same_arm(args.tool, args.calibration)
+    options = same_arm(figures, args.calibration)
     print(f"The arm can be started with `so106 up hardware{options}`.")
     return 0
+
+
+def _calibration(path: str | None, figures: Figures) -> tuple[Calibration | None, list[Finding]]:
+    try:
+        return load_calibration(path, figures), []
+    except So106Error as error:
+        return None, [Finding(str(error))]
 
 
 def _find_arm(ids: Mapping[str, int]) -> str:

@@ -14,29 +14,33 @@ from so106_control.feetech.dump import model_title, read_dump
 from so106_control.feetech.port import SerialPort, choose_port
 from so106_control.feetech.supply import over_voltage, supply_for
 from so106_core.errors import So106Error
-from so106_core.robot import GRIPPER
-from so106_description.figures import load_figures
+from so106_core.robot import GRIPPER, Figures
+from so106_core.values import unknown
+from so106_description.figures import add_robot_argument, load_figures
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("joint", choices=load_figures().names, help="the joint that it will drive")
     parser.add_argument("--id", type=int, help="another id than the joint's usual one")
     add_port(parser)
+    add_robot_argument(parser)
 
 
 def run(args: Namespace) -> int:
     if args.id is not None and not 0 <= args.id <= reg.MAX_ID:
         raise So106Error(f"id {args.id} is not possible: choose one from 0 to {reg.MAX_ID}")
+    if args.joint not in (figures := load_figures(robot=args.robot)).names:
+        raise unknown("joint", args.joint, figures.names)
     with contextlib.closing(SerialPort(choose_port(args.port))) as port:
         port.open()
         print("Looking for the servo.", flush=True)
-        print(set_up(Bus(port), args.joint, args.id))
+        print(set_up(Bus(port), args.joint, args.id, figures))
     return 0
 
 
-def set_up(bus: Bus, name: str, new_id: int | None = None) -> str:
+def set_up(bus: Bus, name: str, new_id: int | None = None, figures: Figures | None = None) -> str:
     """Store the id and baud rate in the only servo on the bus, and say what was done."""
-    figures = load_figures()
+    figures = figures or load_figures()
     new_id = usual_ids(figures)[name] if new_id is None else new_id
     baud, old_id = _find_lone_servo(bus)
     bus.port.set_baud(baud)
