@@ -28,7 +28,7 @@ class GripperControl:
         )
         self._take_servo(figures)
         self._window = self.generator.window = np.zeros((2, 1))
-        self._opening_m = self._k = self._b = self._delay_s = self.commanded_s = 0.0
+        self._opening_m = self._speed = self._k = self._b = self._delay_s = self.commanded_s = 0.0
         assert figures.jaws is not None
         self._least_n, self._usual_n, self._most_n = figures.jaws.force
         self._max_force_n = self._force_n = self._usual_n
@@ -80,6 +80,7 @@ class GripperControl:
         (p,), (v,), (a,) = self.generator.state.tolist()
         self._error = p - age_s * (v - a * age_s / 2) - opening
         self._error_rate, self._opening_m, self._resting = v - a * age_s - speed, opening, None
+        self._speed = speed
         self._window[0, 0], self._window[1, 0] = opening - _LEAD_M, opening + _LEAD_M
         pushing = abs(self._kp * self._error) > max(0.5 * self._force_n, 1.3 * self._friction)
         self._stalled_s = self._stalled_s + dt_s if pushing and abs(speed) < _STILL_M_S else 0.0
@@ -111,7 +112,10 @@ class GripperControl:
         pull, rate, here = self._error, self._error_rate, p - self._error
         if abs(pull) > reach:  # Held back: the reference's motion must add nothing to the squeeze.
             pull, follow = math.copysign(reach, pull), max(2.0 - abs(pull) / reach, 0.0)
-            rate, v, a = rate - (1.0 - follow) * v, follow * v, follow * a
+            # Jaws that merely lag still need the drive for the speed that they have, or back-EMF
+            # would take all of the force, and they would crawl from then on.
+            lost = (1.0 - follow) * (v - min(max(self._speed, min(v, 0.0)), max(v, 0.0)))
+            rate, v, a = rate - lost, v - lost, follow * a
             here += (1.0 - follow) * (self._opening_m - here)
         forward = self._mass * a + self._viscous * v + self._friction * math.tanh(v / 0.002)
         self.force_n = forward + self._kp * pull

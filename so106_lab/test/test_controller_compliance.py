@@ -217,6 +217,15 @@ def test_the_gears_do_not_lock_in_more_squeeze_than_the_cap():
         assert stack.controller.report.status().values["gripper"] == "grasped"
 
 
+@pytest.mark.parametrize("plant", [{}, {"stiffness": 0.85}, {"extra_delay_s": 0.01}])
+def test_free_jaws_that_fall_behind_do_not_crawl(plant):
+    stack = Stack(plant=PlantSettings(**plant))
+    for opening in (0.07, 0.0):
+        stack.send_joints({"gripper": opening})
+        stack.run(2.0)
+        assert stack.backend.plant.position[-1] == pytest.approx(opening, abs=0.002)
+
+
 def test_a_restarted_controller_keeps_the_grip():
     stack = Stack()
     stack.send_joints({"gripper": 0.03})
