@@ -36,7 +36,7 @@ class Options:
     """How to start the stack. Each field is a flag of `so106 up` and a launch argument."""
 
     backend: str = _option("sim", "MuJoCo, or a real arm on a serial port", "", *BACKENDS)
-    scene: str = _option("", "A scene file, or an example: cube, shelf or wall", "FILE")
+    scene: str = _option("", "A scene file, or an example: cube, pick_place, wall, …", "FILE")
     robot: str = _option("so106", "The arm: so106, so101 or a robot file", "ROBOT")
     tool: str = _option("gripper", "The tool on the flange: gripper, none or a tool file", "TOOL")
     model: str = _option("", "This arm's model, from `so106 identify`", "FILE")

@@ -8,6 +8,8 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from so106_core.arrays import Array
+from so106_core.camera import Camera
+from so106_core.errors import Refusal
 from so106_core.robot import BASE_FRAME, TOOL_FRAME
 
 Shape = Literal["box", "sphere", "cylinder"]
@@ -16,6 +18,7 @@ MAX_OBSTACLES = 500
 MAX_HELD = 8
 MAX_HELD_KG = 2.0
 MAX_FRAMES = 50
+MAX_PLACE_M = 10.0
 
 
 def _pose(position: tuple[float, ...], rotation: tuple[float, ...]) -> Array:
@@ -86,6 +89,13 @@ class Obstacle:
         return replace(placed(self, frame_pose @ self.pose), frame=BASE_FRAME)
 
 
+def check_placement(thing: Obstacle) -> None:
+    """Refuse a pose at which the sim cannot put a loose object."""
+    if thing.frame != BASE_FRAME or not all(abs(part) <= MAX_PLACE_M for part in thing.position):
+        where = f"in {BASE_FRAME}, within {MAX_PLACE_M:g} m"
+        raise Refusal(f"place {thing.name[:60]!r} {where}, not at {list(thing.position)}")
+
+
 @dataclass(frozen=True)
 class Scene:
     """The obstacles, the named frames, and where the simulated arm starts."""
@@ -93,6 +103,7 @@ class Scene:
     obstacles: tuple[Obstacle, ...] = ()
     start: tuple[float, ...] = (0.0,) * 6  # rad. All zeros suits an arm of any joint count.
     frames: tuple[Frame, ...] = ()
+    cameras: tuple[Camera, ...] = ()  # Those that the sim publishes.
 
     @property
     def fixed(self) -> tuple[Obstacle, ...]:

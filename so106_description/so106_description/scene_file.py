@@ -26,6 +26,7 @@ from so106_core.scene import (
     Shape,
 )
 from so106_core.values import check_version, read_number, unknown
+from so106_description.cameras import parse_cameras
 from so106_description.figures import load_figures
 from so106_description.robot_file import ROBOTS
 
@@ -40,7 +41,7 @@ _SIZES: dict[Shape, tuple[int, str]] = {
     "sphere": (1, "a radius"),
     "cylinder": (2, "a radius and a length"),
 }
-_SCENE_KEYS = ("obstacles", "start", "version", "frames")
+_SCENE_KEYS = ("obstacles", "start", "version", "frames", "cameras")
 _OBSTACLE_KEYS = ("name", *_SIZES, "position", "rotation", "mass", "frame")
 _FRAME_KEYS = ("name", "position", "rotation")
 
@@ -209,7 +210,7 @@ def parse_scene(document: Any) -> Scene:
     document = _tidy_keys(document)
     for key in document:
         missing = [known for known in _SCENE_KEYS if known not in document]
-        if difflib.get_close_matches(key[:40], set(missing) - {"frames"}, cutoff=0.75):
+        if difflib.get_close_matches(key[:40], set(missing) - {"frames", "cameras"}, cutoff=0.75):
             raise unknown("key", key, missing)
         if key not in ("name", "frame") and key in _OBSTACLE_KEYS:
             raise Refusal(f"the key {key} belongs to an obstacle: indent it under one")
@@ -230,7 +231,10 @@ def parse_scene(document: Any) -> Scene:
         if names.count(name) > 1:
             raise Refusal(f"obstacle {name[:60]!r}: the name is used twice: give each its own")
     start = document.get("start")
-    return Scene(obstacles, Scene.start if start is None else _start(start), (*frames.values(),))
+    start = Scene.start if start is None else _start(start)
+    return Scene(
+        obstacles, start, (*frames.values(),), parse_cameras(document.get("cameras") or [])
+    )
 
 
 def example_scenes() -> dict[str, Path]:

@@ -10,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 # any: published reliable and subscribed best effort, so that every pairing connects.
 Delivery = Literal["any", "reliable", "latched", "best effort"]
-Role = Literal["in", "out", "teleop", "internal"]
+Role = Literal["in", "out", "teleop", "sim", "internal"]
 
 _CHUNK_BYTES = 4 << 20  # 10,000 points with every field filled take 2.6 MB.
 
@@ -76,6 +76,14 @@ class Service:
     def type(self) -> Any:
         """The service class."""
         return _load(self.type_name, "srv")
+
+
+def of_camera(name: str) -> tuple[Topic, Topic]:
+    """A camera's pictures, and its calibration."""
+    return (
+        Topic(f"camera/{name}/image_raw", "sensor_msgs/Image", "out", "any", 5, "", 1 << 26),
+        Topic(f"camera/{name}/camera_info", "sensor_msgs/CameraInfo", "out", "any", 5, ""),
+    )
 
 
 def parameter_service(node: str, name: str) -> Service:
@@ -157,6 +165,9 @@ SERVO_STATE = Topic("servo/state", _JOINTS, "out", "best effort", 1,
     "The fast loop, stamped when measured. `frame_id` is the epoch, "
     "followed by ` holding` while no command acts")
 
+SIM_PLACE = Topic("sim/place", _MARKERS, "sim", "reliable", 10,
+    "Put loose objects at rest at these poses. Send markers as `sim/objects` gives them")
+
 TELEOP_POSE = Topic("teleop/asked_pose", _POSE, "teleop", "reliable", 50,
     "Each pose that the operator asks for, by a drag or by Plan to here")
 TELEOP_JOINTS = Topic("teleop/asked_joint", _JOINTS, "teleop", "reliable", 50,
@@ -181,6 +192,8 @@ PARK = Service("park", _TRIGGER, "planner", "Plan to the park pose. Replies on a
 TORQUE = Service("torque", "std_srvs/SetBool", "sim, hardware",
     "Switch torque on or off. The arm falls when it goes off")
 SIM_RESET = Service("sim/reset", _TRIGGER, "sim", "Put the arm and loose objects back at the start")
+SIM_RESET_OBJECTS = Service("sim/reset_objects", _TRIGGER, "sim",
+    "Put only the loose objects back")
 # fmt: on
 
 TOPICS = tuple(row for row in list(globals().values()) if isinstance(row, Topic))

@@ -3,6 +3,7 @@
 from contextlib import ExitStack, closing
 from itertools import count
 
+from so106_core.errors import Refusal
 from so106_core.interface.status import StatusValue
 from so106_core.robot import Figures
 from so106_description.scene_file import load_scene
@@ -14,9 +15,10 @@ from so106_ros.runtime.process import declare_figures, run_node
 from so106_ros.runtime.watch import watch_scene
 from so106_ros.wire.geometry import encode_vector
 from so106_ros.wire.joints import encode_full
-from so106_ros.wire.markers import encode_objects
+from so106_ros.wire.markers import decode_edits, encode_objects
 from so106_ros.wire.status import ERROR, OK, WARN, Report
 from so106_sim.backend import SimBackend
+from so106_sim.cameras.feed import Feed
 from so106_sim.pacing import Pacer
 from so106_sim.randomisation import load_randomisation
 from so106_sim.viewer import Viewer
@@ -24,6 +26,7 @@ from so106_sim.viewer import Viewer
 _TRUTH_PERIOD_S = 0.01
 _FRAME_PERIOD_S = 1 / 40
 _OBJECTS_PERIOD_S = 0.05
+_CAMERAS_PERIOD_S = 0.002
 
 
 class _GroundTruth:
@@ -72,6 +75,32 @@ def _report(backend: SimBackend, pacer: Pacer, actuator: str) -> Report:
     return Report("bus", OK, f"{info.rate_hz:.0f} Hz, simulated", values)
 
 
+def _serve_objects(node: Node, backend: SimBackend) -> None:
+    def place(data: bytes, _: float) -> None:
+        objects = [edit.obstacle for edit in decode_edits(data)]
+        if not all(objects):
+            raise Refusal("loose objects can only be moved: give each marker the action ADD")
+        backend.plant.place(list(filter(None, objects)))
+
+    def reset(*_: object) -> str:
+        backend.plant.place()
+        return "the loose objects are back at the start"
+
+    node.subscribe(topics.SIM_PLACE, place)
+    node.serve(topics.SIM_RESET_OBJECTS, reset)
+
+
+def _serve_cameras(node: Node, feed: Feed, backend: SimBackend, pacer: Pacer) -> None:
+    def serve(now_s: float) -> None:
+        if not feed.fault:
+            feed.serve(pacer.time_s or now_s, backend.plant)
+            if feed.fault:
+                node.log.warning(f"No pictures will come: {feed.fault}")
+
+    node.every(_CAMERAS_PERIOD_S, serve)
+    node.diagnose(lambda: [Report("cameras", WARN if feed.fault else OK, feed.fault or "on", {})])
+
+
 def _run(node: Node) -> None:
     figures, text = declare_figures(node), node.params.text
     scene = load_scene(text("scene", "", "A scene file, or an example's name"), quiet=True)
@@ -94,9 +123,13 @@ def _run(node: Node) -> None:
         truth.publish_if_due(pacer.time_s or now_s)
 
     node.serve(topics.SIM_RESET, reset)
+    _serve_objects(node, backend)
     watch_scene(node, lambda obstacles, _: backend.set_obstacles(obstacles))
     node.diagnose(lambda: [_report(backend, pacer, actuator)])
     with ExitStack() as stack:
+        if scene.cameras:
+            feed = stack.enter_context(closing(Feed(node.get_namespace(), figures, scene)))
+            _serve_cameras(node, feed, backend, pacer)
         if shown:
             viewer = stack.enter_context(closing(Viewer(figures, scene)))
             node.every(_FRAME_PERIOD_S, lambda _: viewer.show(backend.plant))

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
 from so106_core.robot import TOOL_FRAME, TWIST_SIZE, Figures
-from so106_core.scene import Obstacle, Scene, placed
+from so106_core.scene import Obstacle, Scene, check_placement, placed
+from so106_core.values import unknown
 from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, moving_fingers, obstacle_geom
 from so106_description.scene_file import start_for
 from so106_sim.contacts import Contact, find_contacts
@@ -20,6 +21,7 @@ from so106_sim.settings import PlantSettings
 
 _HAND_SPEED_RAD_S = 3.0
 _IDENTITY = np.eye(3).ravel()
+_NO_MOVE = np.eye(4)
 _SPARE = Obstacle("", "sphere", (0.01,), (0.0, 0.0, -1.0))
 
 
@@ -68,6 +70,17 @@ class Plant:
             self._move_hand(self._hand_goal)
         mujoco.mj_step(self.model, self.data)
         self.gears.update()
+
+    def place(self, objects: Sequence[Obstacle] | None = None) -> None:
+        """Put loose objects at rest at these poses, by name. None puts all of them back."""
+        objects, names = self._loose if objects is None else objects, [o.name for o in self._loose]
+        for one in objects:
+            if one.name not in names:
+                raise unknown("loose object", one.name, names or ["none: the scene has none"])
+            check_placement(one)
+        for one in objects:
+            joint = self.data.joint(obstacle_geom(names.index(one.name)))
+            joint.qpos[:], joint.qvel[:] = (*one.position, *geom_wxyz(one)), 0.0
 
     def push(self, force: ArrayLike = (0, 0, 0), torque: ArrayLike = (0, 0, 0)) -> None:
         """Press on the tool at `tcp` [N, N·m] until the next call. With no arguments, let go."""
@@ -135,8 +148,8 @@ class Plant:
     def loose_poses(self) -> dict[str, Array]:
         """The 4 × 4 pose of each loose object, by name."""
         mujoco.mj_kinematics(self.model, self.data)
-        bodies = {o.name: self.data.body(obstacle_geom(i)) for i, o in enumerate(self._loose)}
-        return {name: _pose(body.xpos, body.xmat) for name, body in bodies.items()}
+        points, axes = self.data.xpos, self.data.xmat
+        return {name: _pose(points[i], axes[i]) for name, i in self._loose_bodies.items()}
 
     def loose_objects(self) -> list[Obstacle]:
         """Each loose object, where it now is."""
@@ -182,6 +195,8 @@ class Plant:
         self._hand_step = _HAND_SPEED_RAD_S * self.dt_s * self._coordinates(1 / self._gearing, 0.0)
 
         geoms = [model.geom(obstacle_geom(i)).id for i in range(loose + slots)]
+        bodies = model.geom_bodyid[geoms].tolist()
+        self._loose_bodies = {one.name: i for one, i in zip(self._loose, bodies, strict=False)}
         self._slots = dict.fromkeys(geoms[loose:], blank)
         self._base_body = model.body(self.figures.base.name).id
         self._on_arm = floats(model.body_rootid == self._base_body)  # 1 for each of its bodies.
@@ -238,6 +253,6 @@ def _reshape(model: mujoco.MjModel, geom: int, obstacle: Obstacle) -> None:
 
 
 def _pose(position: Array, rotation: Array) -> Array:
-    pose = np.eye(4)
+    pose = _NO_MOVE.copy()
     pose[:3, :3], pose[:3, 3] = rotation.reshape(3, 3), position
     return pose

@@ -7,17 +7,15 @@ import socket
 import subprocess
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import mujoco
-import numpy as np
 
 from so106_core.errors import So106Error
 from so106_core.robot import Figures
 from so106_core.scene import Obstacle, Scene
-from so106_description.mjcf import OBSTACLE_RGBA, TABLE, build_mjcf, geom_size, geom_wxyz
-from so106_sim.model import GEOM_TYPES
+from so106_description.mjcf import TABLE
 from so106_sim.plant import Plant
+from so106_sim.rendering import add_obstacles, display_model
 
 _MAX_FRAME_BYTES = 1 << 20
 
@@ -33,10 +31,7 @@ class Viewer:
             # Its own session, so that Ctrl+C reaches only the sim. It ends when the link closes.
             command = [sys.executable, "-m", __name__]
             self._process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
-        loose = Scene(tuple(o for o in scene.obstacles if o.loose))
-        self._link.send(
-            pickle.dumps(build_mjcf(figures.holding(scene.obstacles), loose, opening=None))
-        )
+        self._link.send(pickle.dumps(display_model(figures, scene)))
         self._link.setblocking(False)
         self._shown: Sequence[Obstacle] = ()
 
@@ -55,16 +50,6 @@ class Viewer:
         self._process.wait()
 
 
-def _draw(scene: Any, obstacles: Sequence[Obstacle]) -> None:
-    for geom, obstacle in zip(scene.geoms, obstacles, strict=False):
-        rotation = np.empty(9)
-        mujoco.mju_quat2Mat(rotation, geom_wxyz(obstacle))
-        size, position = np.resize(geom_size(obstacle), 3), np.array(obstacle.position)
-        colour = np.array(OBSTACLE_RGBA, np.float32)
-        mujoco.mjv_initGeom(geom, GEOM_TYPES[obstacle.shape], size, position, rotation, colour)
-    scene.ngeom = min(len(obstacles), scene.maxgeom)
-
-
 def _run_window(link: socket.socket) -> None:
     from mujoco.viewer import launch_passive  # Loads GLFW, which only this process may need.
 
@@ -81,7 +66,8 @@ def _run_window(link: socket.socket) -> None:
             model.geom(TABLE).pos[2] = table_height_m
             mujoco.mj_forward(model, data)
             if obstacles is not None:
-                _draw(window.user_scn, obstacles)
+                window.user_scn.ngeom = 0
+                add_obstacles(window.user_scn, obstacles)
         with contextlib.suppress(BlockingIOError):
             link.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
             continue  # A newer frame is waiting.

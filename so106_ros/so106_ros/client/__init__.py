@@ -3,5 +3,6 @@
 from so106_ros.client.arm import Arm
 from so106_ros.client.link import ArmState
 from so106_ros.client.motion import Grip, Motion, MotionFailed
+from so106_ros.client.sim import Sim
 
-__all__ = ["Arm", "ArmState", "Grip", "Motion", "MotionFailed"]
+__all__ = ["Arm", "ArmState", "Grip", "Motion", "MotionFailed", "Sim"]

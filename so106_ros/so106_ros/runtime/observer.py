@@ -44,6 +44,7 @@ class Observer(Connection):
         for topic in follow:
             self.watch(topic, keep=1)
         self._followed = set(self._sources)
+        self.heard_s: dict[Topic, float] = {}  # The monotonic time of each topic's newest message.
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="so106 observer", daemon=True)
         self._thread.start()
@@ -62,6 +63,7 @@ class Observer(Connection):
                         break
                     data, info = taken
                     kept.append(data)
+                    self.heard_s[topic] = clock.now()
                     if topic in self._followed:
                         times = info["received_timestamp"], info["source_timestamp"]
                         self._arrivals.append(Arrival(*times, topic, data))

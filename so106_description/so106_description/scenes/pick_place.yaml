@@ -1,0 +1,13 @@
+# The world of the task pick_place: a cube to put on a plate. Both are loose.
+version: 1
+start: [0.0, -0.3, 0.2, 0.9, 0.0, 0.0]
+cameras: [wrist, front]
+obstacles:
+  - name: cube
+    box: [0.03, 0.03, 0.03]
+    position: [0.34, -0.12, 0.015]
+    mass: 0.03
+  - name: plate
+    box: [0.08, 0.08, 0.008]
+    position: [0.34, 0.05, 0.004]
+    mass: 0.2
