@@ -7,6 +7,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "test_support"))
 
 import contact_trials
 import target_streams
+from expert_episodes import ENVIRONMENTS, RANGES, expert_episode
 from fault_scenario import strike
 from fingertip_accuracy import Accuracy, GoalAsIs, measure_accuracy
 from flood_inputs import flooding, stop_delay_s
@@ -14,12 +15,15 @@ from planning_problems import WORLD_CLEARANCE_M, Problem, generate
 from running_stack import RunningStack
 
 __all__ = [
+    "ENVIRONMENTS",
+    "RANGES",
     "WORLD_CLEARANCE_M",
     "Accuracy",
     "GoalAsIs",
     "Problem",
     "RunningStack",
     "contact_trials",
+    "expert_episode",
     "flooding",
     "generate",
     "measure_accuracy",

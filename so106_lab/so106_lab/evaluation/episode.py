@@ -19,8 +19,8 @@ from so106_lab.evaluation.margins import joint_margins
 from so106_lab.evaluation.player import Player
 from so106_lab.evaluation.policy import Observation, Policy, ask, load_policy, reset
 from so106_lab.evaluation.scripted import SOFT_PRESS_M, STIFF_PRESS_M, Scripted
-from so106_lab.evaluation.tasks import TASKS, Brief
-from so106_lab.evaluation.world import Task, raised
+from so106_lab.evaluation.tasks import TASKS
+from so106_lab.evaluation.world import Brief, Task, raised
 from so106_lab.stack import STEP_S, Stack
 from so106_sim.settings import PlantSettings
 
@@ -39,13 +39,9 @@ class Trial(NamedTuple):
 def run_episode(trial: Trial, policy: Policy | str | None = None) -> dict[str, Any]:
     """Run until the time is up or the controller stops the arm. None is the scripted policy."""
     figures, condition = trial.figures, trial.condition
-    press_m = SOFT_PRESS_M if condition.interface == "impedance" else STIFF_PRESS_M
-    errors = condition.table_error_m, condition.hole_error_m
-    task = TASKS[condition.task](
-        Brief(figures, np.random.default_rng(trial.seed), *errors, press_m)
-    )
+    task = TASKS[condition.task](brief_for(figures, condition, np.random.default_rng(trial.seed)))
     kinematics, plant = Kinematics(figures=figures), replace(trial.plant, **condition.plant)
-    stack = _set_up(trial._replace(plant=plant), task, kinematics)
+    stack = set_up(condition, plant, task, kinematics, _SETTLE_S)
     margins = {name: one._asdict() for name, one in joint_margins(stack).items()}
     if policy is None:
         policy = Scripted(task, kinematics, stack.backend.info)
@@ -64,19 +60,53 @@ def run_episode(trial: Trial, policy: Policy | str | None = None) -> dict[str, A
     return {"seed": trial.seed, **judge.verdict(player), "joints": margins, "plant": asdict(plant)}
 
 
-def _set_up(trial: Trial, task: Task, kinematics: Kinematics) -> Stack:
-    condition, height_m = trial.condition, trial.plant.table_height_m
-    start = kinematics.solve(task.pose(task.route[0, 1:4])).q
-    scene = Scene(raised(task.obstacles, height_m), tuple(start.tolist()))
+def brief_for(figures: Figures, condition: Condition, random: np.random.Generator) -> Brief:
+    press_m = SOFT_PRESS_M if condition.interface == "impedance" else STIFF_PRESS_M
+    return Brief(figures, random, condition.table_error_m, condition.hole_error_m, press_m)
+
+
+def set_up(
+    condition: Condition, plant: PlantSettings, task: Task, kinematics: Kinematics, settle_s: float
+) -> Stack:
+    """Build the task's world, and let the arm settle at its start."""
+    figures, height_m = kinematics.figures, plant.table_height_m
+    start = task.start or tuple(kinematics.solve(task.pose(task.route[0, 1:4])).q.tolist())
+    scene = Scene(raised(task.obstacles, height_m), start)
     rate_hz = condition.control_rate_hz
-    stack = Stack(trial.figures, scene, condition.actuator, trial.plant, control_rate_hz=rate_hz)
+    stack = Stack(figures, scene, condition.actuator, plant, control_rate_hz=rate_hz)
     stack.backend.set_obstacles(scene.fixed + raised(task.fixtures, height_m))
     spring = [condition.stiffness] * 3 + [condition.rotational_stiffness] * 3
     stack.controller.target_stiffness(floats(spring))
     stack.controller.configure(stack.now_s, **condition.controller_changes)
-    stack.send_joints({GRIPPER: task.route[0, 4]})
-    stack.run(_SETTLE_S)
+    if task.route[0, 4]:  # The jaws start closed.
+        stack.send_joints({GRIPPER: task.route[0, 4]})
+    stack.run(settle_s)
     return stack
+
+
+def observe(
+    stack: Stack, task: Task, player: Player, condition: Condition, seen_s: float, asked_s: float
+) -> Observation:
+    """What a policy is told now, for one step. Both times count from the episode's start."""
+    report = stack.controller.report
+    goal, goal_velocity = task.goal_at(seen_s)
+    return Observation(
+        task=condition.task,
+        interface=condition.interface,
+        seed=0,
+        time_s=asked_s,
+        rate_hz=condition.action_rate_hz,
+        steps=1,
+        position=report.measured.position.copy(),
+        velocity=report.measured.velocity.copy(),
+        reference=report.reference().position,
+        target=player.target(),
+        pose=report.tool_pose(),
+        wrench=report.external_wrench().copy(),
+        goal=task.pose(goal),
+        goal_velocity=goal_velocity,
+        objects=stack.backend.plant.loose_poses(),
+    )
 
 
 class _Runner:
@@ -109,22 +139,6 @@ class _Runner:
         self._player.play()
 
     def _observe(self, asked_s: float) -> Observation:
-        report = self._stack.controller.report
-        goal, goal_velocity = self._task.goal_at(self._stack.now_s - self._start_s)
-        return Observation(
-            task=self._condition.task,
-            interface=self._condition.interface,
-            seed=self._seed,
-            time_s=asked_s - self._start_s,
-            rate_hz=self._condition.action_rate_hz,
-            steps=self._steps,
-            position=report.measured.position.copy(),
-            velocity=report.measured.velocity.copy(),
-            reference=report.reference().position,
-            target=self._player.target(),
-            pose=report.tool_pose(),
-            wrench=report.external_wrench().copy(),
-            goal=self._task.pose(goal),
-            goal_velocity=goal_velocity,
-            objects=self._stack.backend.plant.loose_poses(),
-        )
+        times_s = self._stack.now_s - self._start_s, asked_s - self._start_s
+        seen = observe(self._stack, self._task, self._player, self._condition, *times_s)
+        return replace(seen, seed=self._seed, steps=self._steps)

@@ -52,6 +52,15 @@ class Player:
             self._queue = deque(zip(begins_s.tolist(), rows[ahead], strict=True))
             self._seen_s = seen_s
 
+    def send(self, row: Array) -> None:
+        """Send one action at once. Joint positions go as one message, as a LeRobot robot's do."""
+        if self._interface == "joint_position":
+            with self._counting():
+                self._stack.send_joints(row)
+        else:
+            self.take(row[None], self._stack.now_s, self._stack.now_s)
+            self.play()
+
     def play(self) -> None:
         """Send the next action if its step has begun."""
         stack = self._stack

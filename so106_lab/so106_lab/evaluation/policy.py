@@ -61,16 +61,16 @@ def _users_code(what: str) -> Iterator[None]:
 
 
 @cache
-def load_policy(name: str) -> Policy:
+def load_policy(name: str, what: str = "policy") -> Policy:
     """Load `file.py:name` or `module:name`. A class is made with no arguments."""
     source, _, attribute = name.rpartition(":")
     if not source or not attribute.isidentifier():
-        raise So106Error(f"the policy is {name!r}: give file.py:name or module:name")
+        raise So106Error(f"the {what} is {name!r}: give file.py:name or module:name")
     is_file, path = source.endswith(".py"), user_path(source)
     if is_file and not path.is_file():
-        raise So106Error(f"{source}: there is no such policy file")
+        raise So106Error(f"{source}: there is no such {what} file")
     sys.path.append(str(path.resolve().parent) if is_file else os.getcwd())
-    with _users_code(f"cannot load the policy {name}"):
+    with _users_code(f"cannot load the {what} {name}"):
         module = _import_file(path) if is_file else __import__(source, fromlist=[attribute])
         found = getattr(module, attribute, None)
         policy: Policy | None = found() if isinstance(found, type) else found

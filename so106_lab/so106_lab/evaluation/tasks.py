@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from so106_core.arrays import Array, floats
-from so106_core.robot import Figures
-from so106_lab.evaluation.world import MIDLINE_M, Task, box
+from so106_lab.evaluation.placing import PickPlace, StackCubes
+from so106_lab.evaluation.world import MIDLINE_M, Brief, Task, box
 from so106_sim.contacts import Contact
 from so106_sim.plant import Plant
 
@@ -19,19 +18,10 @@ _READY = (0.32, MIDLINE_M, 0.16)
 _FORWARD_AND_DOWN_RAD = 0.8
 
 
-class Brief(NamedTuple):
-    """What a task is laid out from."""
-
-    figures: Figures
-    random: np.random.Generator
-    table_error_m: float
-    hole_error_m: float
-    press_m: float  # How far past a surface the script aims.
-
-
 class Reach(Task):
     """Bring the tool to rest within 5 mm of a point."""
 
+    instruction = "Move the tool to the red mark."
     duration_s, pitch_rad = 4.0, _FORWARD_AND_DOWN_RAD
 
     def __init__(self, brief: Brief) -> None:
@@ -42,7 +32,7 @@ class Reach(Task):
     def end_point(self) -> Array:
         return self.goal
 
-    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: list[Contact]) -> float:
+    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: Iterable[Contact]) -> float:
         self._error_m = math.dist(tool, self.goal)
         return self._error_m
 
@@ -53,6 +43,7 @@ class Reach(Task):
 class Follow(Task):
     """Stay within 20 mm rms of a point that wanders. The policy sees it, but not its future."""
 
+    instruction = "Follow the point."
     duration_s, pitch_rad = 8.0, _FORWARD_AND_DOWN_RAD
     _SWAY_M = floats([0.02, 0.04, 0.02])  # Of each of two waves along each axis.
 
@@ -72,7 +63,7 @@ class Follow(Task):
         inside = ahead.clip(self.goal - 2 * self._SWAY_M, self.goal + 2 * self._SWAY_M)
         return floats(np.column_stack([inside, np.zeros(len(inside))]))
 
-    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: list[Contact]) -> float:
+    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: Iterable[Contact]) -> float:
         self._squares += math.dist(tool, self.goal_at(time_s)[0]) ** 2
         self._count += 1
         return math.sqrt(self._squares / self._count)
@@ -84,6 +75,7 @@ class Follow(Task):
 class Lift(Task):
     """Pick a 40 mm, 100 g cube off the table, and leave it on a shelf within 20 mm of the goal."""
 
+    instruction = "Put the cube on the shelf."
     duration_s, pitch_rad, touches = 11.0, _FORWARD_AND_DOWN_RAD, True
     _EDGE_M, _SHELF_M, _OPEN_M = 0.04, 0.1, 0.075
 
@@ -112,7 +104,7 @@ class Lift(Task):
         )
         self._error_m, self._held = math.inf, False
 
-    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: list[Contact]) -> float:
+    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: Iterable[Contact]) -> float:
         cube = plant.loose_poses()["cube"][:3, 3] - (0, 0, plant.settings.table_height_m)
         self._error_m = math.dist(cube, self.goal)
         self._held = any(contact.other == "cube" for contact in contacts)
@@ -127,6 +119,7 @@ class Lift(Task):
 class Wipe(Task):
     """Wipe 90 % of a 100 mm strip with at least 1 N, on a table top of the wrong height."""
 
+    instruction = "Wipe across the red mark."
     duration_s, touches = 9.0, True
     _TOP_M, _LENGTH_M, _PATCHES = 0.025, 0.1, 20
 
@@ -150,7 +143,7 @@ class Wipe(Task):
         )
         self._wiped = np.zeros(self._PATCHES, dtype=bool)
 
-    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: list[Contact]) -> float:
+    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: Iterable[Contact]) -> float:
         pressed_n = sum(one.force[2] for one in contacts if one.other == "table top")
         patch = math.floor(((tool[1] - self.goal[1]) / self._LENGTH_M + 0.5) * self._PATCHES)
         if pressed_n >= 1.0 and abs(tool[0] - self.goal[0]) < 0.02 and 0 <= patch < self._PATCHES:
@@ -167,6 +160,7 @@ class Peg(Task):
     The hole is 30 mm deep with 0.5 mm of play each side of its throat, and flares by 5 mm.
     """
 
+    instruction = "Put the closed fingers into the hole."
     duration_s, touches = 5.0, True
     _FLOOR_M, _DEPTH_M, _PLAY_M, _FLARE_M, _WALL_M = 0.015, 0.03, 0.0005, 0.005, 0.012
     _FLARE_RAD = math.radians(30)  # From upright.
@@ -205,7 +199,7 @@ class Peg(Task):
             self.fixtures += (box(label, size, centre, tilt * np.cross(up, out)),)
             foot = foot + length_m * rise
 
-    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: list[Contact]) -> float:
+    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: Iterable[Contact]) -> float:
         self._error_m = math.dist(tool - (0, 0, plant.settings.table_height_m), self._hole)
         return self._error_m
 
@@ -219,4 +213,6 @@ TASKS: dict[str, Callable[[Brief], Task]] = {
     "lift": Lift,
     "wipe": Wipe,
     "peg": Peg,
+    "pick_place": PickPlace,
+    "stack": StackCubes,
 }

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from so106_core.arrays import Array, floats
+from so106_core.camera import Camera
+from so106_core.robot import Figures
 from so106_core.scene import Obstacle
 from so106_sim.contacts import Contact
 from so106_sim.plant import Plant
@@ -25,8 +28,19 @@ def box(name: str, size: ArrayLike, centre: ArrayLike, rotation: ArrayLike = (0,
 
 def raised(obstacles: Sequence[Obstacle], height_m: float) -> tuple[Obstacle, ...]:
     return tuple(
-        replace(one, position=(*one.position[:2], one.position[2] + height_m)) for one in obstacles
+        one if one.held else replace(one, position=(*one.position[:2], one.position[2] + height_m))
+        for one in obstacles
     )
+
+
+class Brief(NamedTuple):
+    """What a task is laid out from."""
+
+    figures: Figures
+    random: np.random.Generator
+    table_error_m: float
+    hole_error_m: float
+    press_m: float  # How far past a surface the script aims.
 
 
 class Task(ABC):
@@ -38,9 +52,15 @@ class Task(ABC):
             interface can reach it.
         goal: Where the policy is told to bring the tool or the object.
         route: A row for each waypoint: time [s], x, y, z and the gripper's opening.
+        start: The arm's joints at the start. By default, the tool is at the first waypoint.
+        tells_goal: False if the goal can be read from the loose objects.
     """
 
+    instruction: str  # For a policy that reads language.
     duration_s: float
+    start: tuple[float, ...] | None = None
+    tells_goal = True
+    cameras: tuple[Camera, ...] = ()
     pitch_rad = math.pi / 2  # How far below level the tool points.
     touches = False
     obstacles: tuple[Obstacle, ...] = ()
@@ -72,8 +92,8 @@ class Task(ABC):
         return None
 
     @abstractmethod
-    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: list[Contact]) -> float:
-        """Take the truth at 100 Hz, and return what is left to do: the task's error [m]."""
+    def watch(self, time_s: float, tool: Array, plant: Plant, contacts: Iterable[Contact]) -> float:
+        """Take the truth, up to 100 times a second, and return the task's error [m]."""
 
     @abstractmethod
     def shortfall(self) -> str:
