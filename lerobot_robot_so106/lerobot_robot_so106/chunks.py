@@ -110,7 +110,7 @@ class ChunkRollout(RolloutStrategy):
             f"{key} {value:.3g}" for key, value in zip(robot.action_features, rms, strict=True)
         ]
         if robot.config.use_radians:
-            chain = pack_chain(load_figures(robot.config.tool))
+            chain = pack_chain(load_figures(robot.config.tool, robot.config.robot))
             gaps = [math.dist(*(forward(chain, q)[0][:3, 3] for q in pair)) for pair in pairs]
             parts.append(f"the tool {1000 * np.sqrt(np.mean(np.square(gaps))):.1f} mm")
         logger.info("Tracking error, rms: %s", ", ".join(parts))

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 from lerobot.envs import EnvConfig
 
+from so106_core.robot import DEFAULT_ROBOT
 from so106_description.figures import load_figures
 
 # In a worker process, LeRobot imports the package that an id starts with. So this one is ours.
@@ -42,7 +43,8 @@ class SO106EnvConfig(EnvConfig):
 
     def sim_settings(self) -> dict[str, Any]:
         action = self.options.get("action", "joint_position")
-        joints = [f"{name}.pos" for name in load_figures().names]
+        figures = load_figures(robot=self.options.get("robot", DEFAULT_ROBOT))
+        joints = [f"{name}.pos" for name in figures.names]
         return {
             "type": "gym",
             "task": self.task,

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from so106_core.camera import Picture
 from so106_core.errors import Refusal
 from so106_core.interface.status import HALTED
-from so106_core.robot import Figures
+from so106_core.robot import DEFAULT_ROBOT, Figures
 from so106_core.values import numbers_or_nan, read_number, unknown
 from so106_description.figures import load_figures
 from so106_ik import Kinematics
@@ -69,6 +69,7 @@ class ArmEnv(gymnasium.Env[Observation, Action]):
         image_size: Sequence[int] | None = None,
         shadows: bool = False,
         randomisation: str | Path | Mapping[str, Any] = "",
+        robot: str = DEFAULT_ROBOT,
         figures: Figures | None = None,
         end_on_success: bool = True,
         render_mode: str | None = None,
@@ -81,7 +82,7 @@ class ArmEnv(gymnasium.Env[Observation, Action]):
         for name in settings:
             if name not in _SETTINGS and not name.startswith(PLANT):
                 raise unknown("setting", name, _SETTINGS)
-        self.figures, self.render_mode = figures or load_figures(), render_mode
+        self.figures, self.render_mode = figures or load_figures(robot=robot), render_mode
         self.fps = read_number("fps", fps, 1, 100, "Hz")
         self.metadata = {**self.metadata, "render_fps": fps}
         values = {name: read_setting(name, value) for name, value in settings.items()}
