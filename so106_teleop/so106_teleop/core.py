@@ -13,7 +13,7 @@ from so106_core.arrays import Array, floats
 from so106_core.clearance import PLANNER_MARGIN_M
 from so106_core.errors import Refusal
 from so106_core.interface.checks import check_positions, joint_indices
-from so106_core.interface.commands import Chunk, JointTarget, Owner
+from so106_core.interface.commands import GRAB_TIMEOUT_S, Chunk, JointTarget, Owner
 from so106_core.interface.status import Status
 from so106_core.interface.tickets import FREEZE_S, Admission
 from so106_core.interface.view import ControllerView, check_free, check_running
@@ -87,6 +87,7 @@ class Teleop:
         self._shortfall = ""  # Why the last move ended short. It stands until the next one.
         self._arm_moved_s = -math.inf
         self._clicks, self._beat_s = Admission(), -math.inf
+        self._grabbed_s = -math.inf  # When this node last had the arm.
         self._judged: object = None
 
     def warm_up(self) -> None:
@@ -124,6 +125,7 @@ class Teleop:
         if self.live:
             view.check_calibrated()
             view.check_accepts(Owner.TELEOP)
+            self._check_no_leader(now_s)
             if self._target is not None and not self.miss:  # The handle is where it was left.
                 relative &= pose is not None and not is_same(pose, self._target)
             self.let_go()
@@ -275,7 +277,7 @@ class Teleop:
         if self._drag and self.live:
             if now_s - self._beat_s < HEARTBEAT_PERIOD_S - self.period_s / 2:
                 return None
-            self._beat_s = now_s
+            self._beat_s = self._grabbed_s = now_s
             return True
         was_grabbed, self._beat_s = self._beat_s > -math.inf, -math.inf
         return False if was_grabbed else None
@@ -316,6 +318,11 @@ class Teleop:
             raise Refusal(_SILENT)
         return self._view
 
+    def _check_no_leader(self, now_s: float) -> None:
+        """The controller cannot tell one teleoperator from another, so each must keep off."""
+        if self._require_view().grabbed and now_s > self._grabbed_s + GRAB_TIMEOUT_S:
+            raise Refusal("a leader arm has the arm: end `so106 leader`")
+
     def _tool(self, view: ControllerView) -> Array:
         """The commanded pose. The measured one trembles, and a grab there would be a step."""
         return self._kinematics.fk(view.position[: self.figures.dof])
@@ -323,6 +330,7 @@ class Teleop:
     def _move(self, order: Order | None, now_s: float) -> None:
         if self.holder and self.live:
             raise Refusal("teleoperation holds the arm: release the handle")
+        self._check_no_leader(now_s)
         if order:
             self.sliders.forget()
         self._drag, self._shortfall = None, ""

@@ -14,7 +14,7 @@ from so106_core.robot import GRIPPER
 YAW, ROLL = "wrist_yaw", "wrist_roll"
 
 GLIDE_RAD_S, GLIDE_M_S = 0.5, 0.03
-_HAND_RAD_S, _JITTER_RAD = 15.0, 0.1  # A reading that moves by more than these allow has jumped.
+_HAND_RAD_S, _JITTER_RAD = 8.0, 0.1  # A reading that moves by more than these allow has jumped.
 _PAUSE_S = 0.3
 _LEAD_RAD = 0.3  # How far a target may get from an arm that a guard holds back.
 

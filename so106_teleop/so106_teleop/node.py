@@ -1,10 +1,10 @@
-"""The teleop node: rviz's marker and the browser page on one core."""
+"""The teleop node: rviz's marker, the browser page and the gamepad on one core."""
 
 from __future__ import annotations
 
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from std_msgs.msg import Bool
@@ -26,6 +26,7 @@ from so106_teleop import protocol
 from so106_teleop.address import DEFAULT_ADDRESS, Address, is_loopback, parse_address
 from so106_teleop.calls import Calls
 from so106_teleop.core import Teleop
+from so106_teleop.gamepad import Gamepad
 from so106_teleop.marker_server import MarkerServer
 from so106_teleop.orders import Call, Order, PoseGoal, Readings
 
@@ -38,6 +39,7 @@ class _Wiring:
         self._node, self._core, self._readings, self._page = node, core, readings, page
         self._link = SourceLink(node, core, topics.ROUTE_TELEOP, protocol.STATUS)
         self._markers = MarkerServer(node, core)
+        self._gamepad = Gamepad(core, self._complain)
         self._calls = Calls(node, self._complain)
         grab = topics.TELEOP_GRAB
         self._grab = node.create_publisher(grab.type, grab.name, grab.publisher_qos)
@@ -46,6 +48,7 @@ class _Wiring:
         self._note_pose = node.publisher(topics.TELEOP_POSE)
         self._note_joints = node.publisher(topics.TELEOP_JOINTS)
         self._refusals = 0
+        node.subscribe_message(protocol.JOY, self._on_joy)
         node.subscribe(topics.PLANNER_STATUS, self._on_planner)
         if page:
             node.subscribe(topics.JOINT_STATES, self._on_joints, newest_only=True)
@@ -72,7 +75,8 @@ class _Wiring:
         self._node.take_leave()
 
     def _command(self, now_s: float) -> None:
-        self._core.observe(now_s, self._link.controller.view(now_s))
+        self._core.observe(now_s, view := self._link.controller.view(now_s))
+        self._gamepad.update(now_s, view)
         for order in self._core.take_orders(now_s):
             self._send(order, now_s)
         self._calls.poll(now_s)
@@ -101,6 +105,10 @@ class _Wiring:
     def _complain(self, text: str, now_s: float) -> None:
         self._core.notify(text, now_s)
         self._node.log.refusal(text)
+
+    def _on_joy(self, joy: Any, now_s: float) -> None:
+        stamp_s = clock.from_stamp(joy.header.stamp.sec, joy.header.stamp.nanosec, now_s)
+        self._gamepad.take(joy.axes, joy.buttons, stamp_s, now_s)
 
     def _on_planner(self, data: bytes, now_s: float) -> None:
         before, status = self._readings.planner, decode_status(data)

@@ -13,6 +13,8 @@ FEEDBACK = Topic("teleop/feedback", "visualization_msgs/InteractiveMarkerFeedbac
     "reliable", 100, "Drags and menu choices")
 STATUS = Topic("teleop/status", "diagnostic_msgs/DiagnosticStatus", "out", "latched", 1,
     "`idle`, `grabbed`, `tracking` or `unreachable`")
+JOY = Topic("joy", "sensor_msgs/Joy", "in", "any", 10,
+    "A gamepad, in the layout of `game_controller_node`")
 # fmt: on
 
 # The Stop button alone. Nothing is ever published here, so no frame rate makes rviz reset it.

@@ -1,0 +1,1 @@
+"""The `so106` commands that read a person's input device."""
