@@ -24,7 +24,8 @@ COMMANDS = {
         "so106_ik": ("fk", "ik", "workspace"),
         "so106_control.feetech": ("setup_servo", "calibrate", "check"),
         "so106_sim": ("emulate",),
-        "so106_lab": ("record", "replay", "report", "eval", "identify"),
+        "so106_teleop": ("leader", "gamepad"),
+        "so106_lab": ("record", "replay", "report", "dataset", "eval", "identify"),
     }.items()
     for name in names
 }

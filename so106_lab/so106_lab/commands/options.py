@@ -18,6 +18,19 @@ def add_namespace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--robot", help="Not needed: a running arm says which it is")
 
 
+def add_cameras(parser: argparse.ArgumentParser) -> None:
+    """`cameras` is then a list of names, or None for all."""
+    add = parser.add_mutually_exclusive_group().add_argument
+    add(
+        "--camera",
+        action="append",
+        dest="cameras",
+        metavar="NAME",
+        help="Take only camera/NAME, and insist on it. May be repeated (default: every camera)",
+    )
+    add("--no-cameras", action="store_const", const=[], dest="cameras", help="Take no pictures")
+
+
 def number_between(low: float, high: float, unit: str) -> Callable[[str], float]:
     """An argument's type."""
 

@@ -1,4 +1,4 @@
-"""Sending a recording's targets to a running arm, at their own pace."""
+"""Sending a recording's targets, or its measured motion, to a running arm, at their own pace."""
 
 from __future__ import annotations
 
@@ -7,10 +7,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
+
+from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal, So106Error
 from so106_core.interface.commands import MAX_TARGET_AGE_S
 from so106_core.interface.status import HALTED
+from so106_core.interface.tickets import REPLACED
 from so106_core.robot import DEFAULT_ROBOT, GRIPPER
+from so106_lab.recording.demonstration import JointPath
 from so106_lab.recording.script import GO_TO, HOLD, MODE, Cue, Script, restamped
 from so106_ros import Arm, clock, topics
 from so106_ros.client import Motion
@@ -27,6 +32,10 @@ _POLL_S = 0.02
 _MAX_LATE_S = 0.5
 _QUIET_S = 0.5  # Longer than any brake.
 _JAWS_BRAKE_S = 0.1
+_WINDOW_S, _RESEND_S = 2.5, 1.0  # A path goes out in pieces, so the arm stops if this program dies.
+_LEAD_IN_S = 0.5
+_LAG_S = 0.3
+_OFF_PATH_RAD = 0.15
 
 
 class Player:
@@ -60,6 +69,7 @@ class Player:
         """Plan to where the recorded arm was. Jaws that hold something stay shut."""
         arm, start, dof = self._arm, self._script.start, self._found.dof
         assert start is not None
+        start = start.clip(arm.schema.lower, arm.schema.upper)
         arm.configure(mode="position")
         if abs(arm.state.reference[:dof] - start[:dof]).max() > 1e-3:
             self._finish(arm.move_joints(start[:dof], wait=False))
@@ -87,6 +97,53 @@ class Player:
         except BaseException:
             self._brake()
             raise
+
+    def follow(self, path: JointPath) -> float:
+        """Play a path in position mode. Returns the furthest that a joint was kept off it [rad]."""
+        arm, dof = self._arm, self._found.dof
+        if (gap_rad := abs(arm.state.reference - path.positions[0])[:dof].max()) > _OFF_PATH_RAD:
+            raise So106Error(
+                f"the arm is {math.degrees(gap_rad):.0f}° from where the motion begins: "
+                "leave out --from-here"
+            )
+        arm.configure(mode="position")
+        due_s, worst_rad = arm.now_s() + _LEAD_IN_S + path.times_s, 0.0
+        motion, next_s = None, -math.inf
+        try:
+            while motion is None or not motion.ended:
+                if (now_s := arm.now_s()) >= next_s:
+                    if motion and now_s > next_s + _WINDOW_S - _RESEND_S - _MAX_LATE_S:
+                        raise So106Error("the replay fell behind: this computer is busy")
+                    first, end = due_s.searchsorted([now_s - _LAG_S, now_s + _WINDOW_S])
+                    rows, times_s = path.positions[first:end], due_s[first:end]
+                    start_s = min(now_s, times_s[0])
+                    motion = arm.send_chunk(rows, times_s=times_s - start_s, start_s=start_s)
+                    next_s = now_s + _RESEND_S if end < len(due_s) else math.inf
+                self._pause(_POLL_S)
+                worst_rad = max(worst_rad, self._gap(path, due_s))
+            assert motion is not None
+            motion.wait()
+            if next_s < math.inf:
+                raise So106Error("the replay fell behind: this computer is busy")
+        except BaseException:
+            if motion is None or motion.reason != REPLACED:
+                self._brake()
+            raise
+        return worst_rad
+
+    def _gap(self, path: JointPath, due_s: Array) -> float:
+        """How far the reference is from the last stretch of the path. Raises if it has left it."""
+        dof, state = self._found.dof, self._arm.state
+        at_s = state.time_s + np.arange(-_LAG_S, _POLL_S, 0.002)
+        near = floats([np.interp(at_s, due_s, q) for q in path.positions.T[:dof]]).T
+        gap_rad = float(abs(near - state.reference[:dof]).max(axis=1).min())
+        if gap_rad > _OFF_PATH_RAD:
+            guard = self._arm.status().values.get("guard") or "none"
+            raise So106Error(
+                f"the arm cannot keep to the recorded path at {state.time_s - due_s[0]:.1f} s "
+                f"(guard: {guard}), so the replay ends"
+            )
+        return gap_rad
 
     def close(self) -> None:
         """Put back the mode and the spring that the arm had, but never leave it in freedrive."""

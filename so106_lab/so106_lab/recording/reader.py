@@ -29,6 +29,7 @@ MAX_CHUNK_BYTES = 64_000_000  # Unpacked.
 MAX_EXPANSION = 200  # All chunks may unpack to this many times the file, and one chunk more.
 
 _MAX_RECORD_BYTES = 256 << 20
+_LEAST_PICTURE_BYTES = 1000
 _UNPACKERS: dict[str, Any] = {"zstd": zstandard.open, "lz4": lz4.frame.open}
 _OTHER_FORMATS = {
     b"SQLite f": "a rosbag2 SQLite file: convert it to MCAP with `ros2 bag convert`",
@@ -79,6 +80,11 @@ class Recording:
     def fail(self, cause: str) -> So106Error:
         return So106Error(f"{self.path}: {cause}")
 
+    def topics(self) -> list[str]:
+        """The arm's topics, without its namespace."""
+        prefix = f"{self.namespace}/"
+        return sorted(t.removeprefix(prefix) for t in self._topics() if t.startswith(prefix))
+
     def entries(self, topics: Collection[str]) -> Iterator[Entry]:
         """The arm's messages on these topics, in the file's order."""
         wanted = {f"{self.namespace}/{name}": name for name in topics}
@@ -119,17 +125,24 @@ class Recording:
                 file, emit_chunks=True, validate_crcs=True, record_size_limit=_MAX_RECORD_BYTES
             )
             left = MAX_CHUNK_BYTES + MAX_EXPANSION * self.path.stat().st_size
+            cameras: set[int] = set()
             try:
                 for record in reader.records:
                     if isinstance(record, Metadata) and record.name == METADATA:
                         with naming(self.path):
                             check_version(record.metadata.get("version", ""), FORMAT_VERSION)
+                    parts = [record]
                     if isinstance(record, Chunk):
                         chunk = self._unpacked(record, left)
                         left -= len(chunk.data)
-                        yield from breakup_chunk(chunk, validate_crc=True)
-                    else:
-                        yield record
+                        parts = breakup_chunk(chunk, validate_crc=True)
+                    for part in parts:
+                        # A plain picture packs to next to nothing, and pictures are never kept.
+                        if isinstance(part, Channel) and part.topic.endswith("/image_raw"):
+                            cameras.add(part.id)
+                        elif isinstance(part, Message) and part.channel_id in cameras:
+                            left += len(part.data) * (len(part.data) > _LEAST_PICTURE_BYTES)
+                        yield part
             except So106Error:
                 raise
             except Exception:  # A cut shows as any of many errors, of four libraries.

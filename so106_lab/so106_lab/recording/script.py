@@ -35,6 +35,7 @@ class Script:
     start: Array | None = None  # The reference at the first target.
     skew_s: float = 0.0  # The recorder's clock less the arm's.
     teleoperated: bool = False
+    freedriven: bool = False
 
 
 def status_values(status: Any) -> dict[str, str]:
@@ -84,6 +85,7 @@ class _Reader:
     def _take_schema(self, entry: Entry) -> None:
         schema = json.loads(entry.message().data)
         before, self._mode = self._mode, str(schema["mode"])
+        self.script.freedriven |= self._mode == "freedrive"
         if not self.script.cues or not self.script.schema:
             self.script.schema = schema
         elif self._mode != before:
@@ -99,7 +101,7 @@ class _Reader:
 
 
 def read_script(recording: Recording, targets: Collection[str]) -> Script:
-    """Read the messages on the topics `targets`, or raise `So106Error` if there are none."""
+    """Read the messages on the topics `targets`. There may be none."""
     reader = _Reader()
     context = "reference", SCHEMA_TOPIC, "controller/status", "planner/status"
     try:
@@ -108,9 +110,6 @@ def read_script(recording: Recording, targets: Collection[str]) -> Script:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise recording.fail(f"it does not hold what an SO-106 publishes ({error})") from None
     script = reader.script
-    if not script.cues:
-        why = ": teleoperation is not replayed" if script.teleoperated else ""
-        raise recording.fail(f"the recording holds no targets{why}")
-    if script.start is None or not script.schema:
+    if not script.schema or (script.cues and script.start is None):
         raise recording.fail("the recording does not say where its arm began")
     return script

@@ -41,10 +41,9 @@ class Observer(Connection):
         super().__init__(namespace)
         self._sources: dict[Topic, tuple[Any, deque[bytes]]] = {}
         self._arrivals: list[Arrival] = []
-        for topic in follow:
-            self.watch(topic, keep=1)
-        self._followed = set(self._sources)
         self.heard_s: dict[Topic, float] = {}  # The monotonic time of each topic's newest message.
+        self._followed: set[Topic] = set()
+        self.follow(*follow)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="so106 observer", daemon=True)
         self._thread.start()
@@ -67,6 +66,13 @@ class Observer(Connection):
                     if topic in self._followed:
                         times = info["received_timestamp"], info["source_timestamp"]
                         self._arrivals.append(Arrival(*times, topic, data))
+
+    def follow(self, *more: Topic) -> None:
+        """Keep every message on these topics too, until `take` hands it over."""
+        with self.lock:
+            for topic in more:
+                self.watch(topic, keep=1)
+            self._followed.update(more)
 
     def take(self) -> list[Arrival]:
         """Return what has arrived on the followed topics since the last call, in order."""
