@@ -39,8 +39,8 @@ def at_rest(rig):
 
 
 def test_a_stock_leader_is_followed_until_it_is_unplugged(rig):
-    hold = "hold " + " ".join(map(str, POSE))
-    with so106("emulate", "--leader", "so101", "--fault", hold) as emulator:
+    hold = "hold " + " ".join(map(str, [*POSE[:4], -POSE[5]]))
+    with so106("emulate", "--leader", "--robot", "so101", "--fault", hold) as emulator:
         port = emulator.stdout.readline().strip()
         with so106("leader", "--port", port, "--namespace", rig.options.namespace) as leader:
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 from so106_control.feetech import registers as reg
@@ -29,12 +28,7 @@ _CALIBRATE = "calibrate it with `lerobot-calibrate`, or pass its file with --cal
 
 
 def _figures(stock: bool, jaws: bool = True) -> Figures:
-    """A leader's joints. A stock SO-101's has no yaw, and its zeros are at mid-range."""
-    figures = load_figures("gripper" if jaws else "none")
-    if not stock:
-        return figures
-    joints = (replace(j, lower=-j.upper) for j in figures.joints if j.name != YAW)
-    return replace(figures, joints=tuple(joints))
+    return load_figures("gripper" if jaws else "none", "so101" if stock else "so106")
 
 
 def load_leader(path: str | Path) -> tuple[JointCalibration, ...]:
@@ -110,7 +104,7 @@ def _silent(name: str, servo: int) -> So106Error:
 
 
 def _stored(settings: dict[int, bytes]) -> tuple[JointCalibration, ...]:
-    """Six servos are an SO-101's, unless the last turns freely, as a roll and no gripper does."""
+    """Six servos are an SO-101's, unless the last turns freely: a roll does, and no gripper."""
     ranges = {
         i: (reg.MIN_POSITION.decode(s), reg.MAX_POSITION.decode(s)) for i, s in settings.items()
     }

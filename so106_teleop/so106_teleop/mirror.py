@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
 from so106_core.interface.view import ActionSchema
 from so106_core.robot import GRIPPER
 
@@ -27,6 +28,8 @@ def mirrored(leader: Mapping[str, float], schema: ActionSchema) -> Array:
     0, and their roll axes are opposite. The gripper is NaN if the leader has none.
     """
     wanted = {YAW: 0.0, **leader, GRIPPER: leader.get(GRIPPER, math.nan) * schema.upper[-1]}
+    if lacking := [name for name in schema.joints if name not in wanted]:
+        raise Refusal(f"the leader has no joint to match this arm's {lacking[0]}")
     if (YAW in leader) != (YAW in schema.joints):
         wanted[ROLL] = -wanted[ROLL]
     return floats([wanted[name] for name in schema.joints]).clip(schema.lower, schema.upper)

@@ -22,13 +22,13 @@ from so106_teleop.leader_arm import LeaderArm, load_leader
 from so106_teleop.mirror import GLIDE_RAD_S, mirrored
 
 FIGURES = load_figures()
+SO101 = load_figures(robot="so101")
 HOME = FIGURES.poses["home"]
 POSE = np.array([0.5, -0.6, 0.3, 0.7, 0.0, -0.4])
 
 
-def plugged(kind="so106", mountings=None, start=POSE):
-    fitted = mountings or emulated.mountings(FIGURES, kind)
-    return EmulatedPort(Emulator(FIGURES, fitted, scene=Scene(start=tuple(start))))
+def plugged(figures=FIGURES, mountings=None, start=POSE):
+    return EmulatedPort(Emulator(figures, mountings, scene=Scene(start=tuple(start))))
 
 
 class Bench:
@@ -70,15 +70,17 @@ class Bench:
 
 @pytest.mark.parametrize("kind", ["so106", "so101", "so101 from its file", "lopsided"])
 def test_each_kind_of_leader_asks_for_its_own_pose_and_is_never_written_to(kind, tmp_path):
-    port = plugged(kind[:5], lopsided(FIGURES, 3) if kind == "lopsided" else None)
-    describe = to_lerobot if kind == "lopsided" else emulated.calibration
-    (tmp_path / "leader.json").write_text(json.dumps(describe(port.emulator.mountings)))
-    port.emulator.hold([*POSE, 0.06])
+    figures, pose = (SO101, [*POSE[:4], -POSE[5]]) if "so101" in kind else (FIGURES, POSE)
+    port = plugged(figures, lopsided(FIGURES, 3) if kind == "lopsided" else None, pose)
+    (tmp_path / "leader.json").write_text(json.dumps(to_lerobot(port.emulator.mountings)))
+    port.emulator.hold([*pose, figures.upper[-1] * 0.06 / 0.085])
     port.emulator.advance(0.8)
     arm = LeaderArm(port, load_leader(tmp_path / "leader.json") if len(kind) > 5 else None)
     reading = arm.read()
     assert mirrored(reading, Stack().view().schema) == pytest.approx([*POSE, 0.06], abs=0.012)
     assert arm.stock == kind.startswith("so101") == (reading["wrist_roll"] > 0)
+    on_an_so101 = mirrored(reading, Stack(SO101).view().schema)[:5]
+    assert on_an_so101 == pytest.approx([*POSE[:4], -POSE[5]], abs=0.012)
     assert not any(servo.writes for servo in port.emulator.servos.values())
 
 

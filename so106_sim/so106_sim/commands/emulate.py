@@ -38,13 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how("--calibration", type=Path, metavar="F", help="be the arm that this LeRobot file is for")
     how("--lopsided", type=int, metavar="SEED", help="fit the horns off centre, one reversed")
     how("--lone", metavar="JOINT", help="connect only this joint's servo, with a new one's id 1")
-    how(
-        "--leader",
-        nargs="?",
-        const=leader.KINDS[0],
-        choices=leader.KINDS,
-        help="be a leader arm, with seven servos or a stock SO-101's six, and start with `wave`",
-    )
+    add("--leader", action="store_true", help="be a leader: 7.4 V servos, moved by `wave`")
     add("--write-calibration", type=user_path, metavar="F", help="save the matching LeRobot file")
     add("--link", type=Path, metavar="PATH", help="name the port so, even after a replug")
     add("--usb-delay", type=float, default=0.001, metavar="S", help="out and back (0.001 s)")
@@ -54,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     figures = _with_servos(
-        load_figures(args.tool, args.robot), args.servos or (args.leader and leader.SERVOS)
+        load_figures(args.tool, args.robot), args.servos or (leader.SERVOS if args.leader else None)
     )
     emulator = Emulator(
         figures,
@@ -64,11 +58,10 @@ def run(args: argparse.Namespace) -> int:
         seed=args.seed,
         volts=args.volts,
     )
-    for order in ["wave"] * bool(args.leader) + args.fault:
+    for order in ["wave"] * args.leader + args.fault:
         console.obey(emulator, order)
     if args.write_calibration:
-        describe = leader.calibration if args.leader else mounting.to_lerobot
-        _save(args.write_calibration, describe(emulator.mountings))
+        _save(args.write_calibration, mounting.to_lerobot(emulator.mountings))
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # In the background, reading must not stop us.
@@ -96,8 +89,6 @@ def _with_servos(figures: Figures, given: str | None) -> Figures:
 
 
 def _mountings(figures: Figures, args: argparse.Namespace) -> dict[str, mounting.Mounting]:
-    if args.leader is not None:
-        return leader.mountings(figures, args.leader)
     if args.lone is not None:
         return {args.lone: mounting.Mounting(id=1)}
     if args.lopsided is not None:

@@ -1,19 +1,14 @@
-"""A leader arm for the emulator: how its servos are fitted, and a hand that moves it."""
+"""A leader arm for the emulator: its servos, and a hand that moves it."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from so106_core.arrays import Array
-from so106_core.robot import GRIPPER, TICK_RAD, TICKS_PER_TURN, Figures
-from so106_sim.emulator.mounting import Mounting, centred, to_lerobot
+from so106_core.robot import Figures
 
-KINDS = ("so106", "so101")
 SERVOS = "sts3215_7v4"
 
-_YAW, _ROLL = "wrist_yaw", "wrist_roll"
-_MIDDLE = (TICKS_PER_TURN - 1) / 2
 _PERIOD_S = 12.0
 # Each joint's swing about the home pose [rad], and how many it makes in a period.
 _SWINGS = {
@@ -21,34 +16,9 @@ _SWINGS = {
     "shoulder_lift": (-0.15, 3),
     "elbow_flex": (0.15, 1),
     "wrist_flex": (-0.2, 2),
-    _YAW: (0.3, 1),
-    _ROLL: (0.6, 3),
+    "wrist_yaw": (0.3, 1),
+    "wrist_roll": (0.6, 3),
 }
-
-
-def mountings(figures: Figures, kind: str) -> dict[str, Mounting]:
-    """The servos of a leader that LeRobot has calibrated.
-
-    A stock SO-101's has no yaw, its zeros are at mid-range, and its roll axis is the other way.
-    """
-    own = centred(figures)
-    if kind == "so106" or _YAW not in own:
-        return own
-    stock: dict[str, Mounting] = {}
-    for name, low, high in zip(figures.names, figures.lower, figures.upper, strict=True):
-        servo = len(stock) + 1
-        if name == GRIPPER:
-            stock[name] = Mounting(servo, own[name].zero_tick, limits=own[name].limits)
-        elif name != _YAW:
-            first = max(math.floor(_MIDDLE - min(-low, high) / TICK_RAD), 0)
-            limits = first, TICKS_PER_TURN - 1 - first
-            stock[name] = Mounting(servo, _MIDDLE, -1 if name == _ROLL else 1, limits=limits)
-    return stock
-
-
-def calibration(fitted: Mapping[str, Mounting]) -> dict[str, dict[str, int]]:
-    """The leader's LeRobot file. LeRobot sets `drive_mode` on no joint of a leader."""
-    return {name: {**entry, "drive_mode": 0} for name, entry in to_lerobot(fitted).items()}
 
 
 def wave(figures: Figures, time_s: float) -> Array:
