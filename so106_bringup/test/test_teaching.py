@@ -76,7 +76,7 @@ def test_a_gamepad_on_joy_moves_the_tool_until_it_falls_silent(rig):
 
 def test_a_dead_camera_and_a_full_disk_stop_the_arm_and_keep_the_file(rig, tmp_path):
     path, where = tmp_path / "run.mcap", ("--namespace", rig.options.namespace)
-    camera = topics.Topic("camera/top/image_raw", "sensor_msgs/Image", "out", "any", 1, "")
+    camera = topics.of_camera("top")[0]
     picture = Image(encoding="mono8", height=1, width=1, step=1, data=[7])
     with so106("record", path, *where) as recorder:
         rig.publish(camera, picture)

@@ -33,7 +33,6 @@ from so106_lab.report.run import load_run
 from so106_lab.stack import Stack
 from so106_ros import clock, topics
 from so106_ros.runtime.observer import Arrival
-from so106_ros.topics import Topic
 from so106_ros.wire.chunks import encode_chunk
 from so106_ros.wire.geometry import encode_pose, encode_vector
 from so106_ros.wire.joints import decode_joints, encode_joints
@@ -306,7 +305,7 @@ def taught(tmp_path_factory):
                 pictures["black"] = Image(encoding="mono8", height=2100, width=2000, step=2000)
                 pictures["black"].data = array("B", bytes(4_200_000))
             for name, image in pictures.items():
-                topic = Topic(f"camera/{name}/image_raw", "sensor_msgs/Image", "out", "any", 1, "")
+                topic = topics.of_camera(name)[0]
                 running.writer.add(topic, serialize_message(image), at_ns, at_ns)
     return path
 
@@ -359,7 +358,7 @@ def test_an_episode_ends_with_its_camera_and_names_one_that_it_cannot_use(taught
     episode = Episode(Recording(taught), 10, ["top", "black"])
     assert episode.notes == ["the camera black falls silent at 2.0 s"] and 14 < len(episode) < 18
     for cameras, cause in (
-        (None, "depth/image_raw holds 1 × 1 pixels of '16UC1'"),
+        (None, "depth/image_raw: .*16UC1"),
         (["x"], "no pic"),
     ):
         with pytest.raises(So106Error, match=cause):

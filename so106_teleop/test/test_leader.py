@@ -205,8 +205,7 @@ def test_an_open_trigger_does_not_drop_what_the_jaws_hold():
     assert stack.controller.report.status().values["gripper"] == "grasped"
     jaws(0.5, 0.5)
     bench.run(0.4)
-    assert bench.reference[6] == pytest.approx(0.0425, abs=0.003)
-    assert stack.backend.plant.position[6] > 0.03
+    assert stack.backend.plant.position[6] == pytest.approx(0.0425, abs=0.003)
 
 
 def test_a_leader_pushed_through_the_table_leaves_the_arm_above_it():

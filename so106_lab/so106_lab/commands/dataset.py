@@ -1,6 +1,6 @@
 """Convert recordings to a LeRobot dataset, with one episode for each.
 
-Run it in LeRobot's environment, with the plugin installed. It needs no ROS to be running. Joints
+Run it in LeRobot's environment, with the plugin installed. No arm need be running. Joints
 have the names and units of `--robot.type=so106`, so a policy trained on it runs on that robot.
 """
 

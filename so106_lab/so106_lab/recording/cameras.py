@@ -72,8 +72,4 @@ class Cameras:
 
     def _follow(self, name: str) -> None:
         self._silent_s[name], self._patience_s[name] = 0.0, math.inf
-        for leaf, kind in (("image_raw", "Image"), ("camera_info", "CameraInfo")):
-            topic = topics.Topic(
-                f"camera/{name}/{leaf}", f"sensor_msgs/{kind}", "out", "any", 5, ""
-            )
-            self._observer.follow(topic)
+        self._observer.follow(*topics.of_camera(name))

@@ -8,26 +8,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from so106_core.arrays import Array
+from so106_core.camera import Picture
 from so106_core.documents import naming
 from so106_lab.recording.demonstration import moving_span, positions_at
 from so106_lab.recording.reader import Entry, Recording
 from so106_lab.report.run import load_run
-
-Picture = NDArray[np.uint8]  # Height × width × RGB.
+from so106_ros.wire.images import decode_image
 
 STALE_AFTER_S = 1.0
 _IMAGE = re.compile(r"camera/(\w+)/image_raw")
-# An encoding's bytes for each pixel, and where red, green and blue are among them.
-_ENCODINGS = {
-    "rgb8": (3, [0, 1, 2]),
-    "bgr8": (3, [2, 1, 0]),
-    "rgba8": (4, [0, 1, 2]),
-    "bgra8": (4, [2, 1, 0]),
-    "mono8": (1, [0, 0, 0]),
-}
 
 
 class Frame(NamedTuple):
@@ -88,16 +79,14 @@ class Episode:
         entries, pictures = self.recording.entries(self._cameras), dict[str, Picture]()
         entry = next(entries, None) if self._cameras else None
         for time_s, state, action in zip(self._times_s, states, actions, strict=True):
-            newest = {}
+            newest: dict[str, Entry] = {}
             while entry and (
-                entry.time_s - self._zero_s <= time_s or self._lacks(pictures | newest)
+                entry.time_s - self._zero_s <= time_s
+                or len({*pictures, *newest}) < len(self._cameras)
             ):
                 newest[self._cameras[entry.topic]], entry = entry, next(entries, None)
             pictures = pictures | {name: self._picture(its) for name, its in newest.items()}
             yield Frame(state, action, pictures)
-
-    def _lacks(self, pictures: dict[str, object]) -> bool:
-        return len(pictures) < len(self._cameras)
 
     def _survey(self) -> dict[str, list[float]]:
         """Check every picture, and return when each camera's arrived."""
@@ -110,16 +99,5 @@ class Episode:
         return {name: sorted(its) for name, its in arrivals_s.items()}
 
     def _picture(self, entry: Entry) -> Picture:
-        try:
-            image = entry.decoder(entry.data)  # A picture may be longer than any other message.
-            size, channels = _ENCODINGS.get(image.encoding, (0, []))
-            rows = np.frombuffer(image.data, np.uint8).reshape(image.height, image.step)
-            pixels = rows[:, : image.width * size].reshape(image.height, image.width, size)
-        except Exception:  # The library raises whatever its parsing runs into.
-            raise self.recording.fail(f"a picture on {entry.topic} is malformed") from None
-        if not pixels.size:
-            raise self.recording.fail(
-                f"{entry.topic} holds {image.width} × {image.height} pixels of "
-                f"{image.encoding!r:.20}: record {', '.join(_ENCODINGS)}, or leave it out"
-            )
-        return np.ascontiguousarray(pixels[:, :, channels])
+        with naming(f"{self.recording.path}: {entry.topic}"):
+            return decode_image(entry.data)
