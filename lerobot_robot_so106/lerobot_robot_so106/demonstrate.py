@@ -20,6 +20,7 @@ from tqdm import tqdm
 from so106_core.documents import user_path
 from so106_core.errors import So106Error
 from so106_core.values import read_count, read_number
+from so106_description.figures import add_robot_argument
 from so106_lab.envs import ArmEnv
 from so106_lab.recording.disk import check_room
 
@@ -100,7 +101,12 @@ def _make(args: argparse.Namespace) -> ArmEnv:
         raise So106Error(f"{args.folder} exists already: choose another folder")
     if not isinstance(args.options, dict) or "action" in args.options:
         raise So106Error("--options is a JSON object, and the actions are always joint positions")
-    options = {"cameras": args.cameras, **args.options, "end_on_success": False}
+    options = {
+        "cameras": args.cameras,
+        "robot": args.robot,
+        **args.options,
+        "end_on_success": False,
+    }
     env = gymnasium.make(f"so106/{args.task}", **options).unwrapped
     assert isinstance(env, ArmEnv)
     env.reset(seed=0)
@@ -113,6 +119,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("task", help="Reach-v0, PickPlace-v0, Stack-v0, Wipe-v0 or Peg-v0")
     add("folder", type=user_path, help="a new folder for the dataset")
+    add_robot_argument(parser)
     add("--episodes", type=int, default=50, help="failures are left out (default 50)")
     add("--cameras", nargs="+", default=[], metavar="NAME", help="such as wrist front")
     add("--noise", type=float, default=0.005, help="on each joint, in rad (default 0.005)")

@@ -41,6 +41,16 @@ def test_the_expert_succeeds_on_a_randomised_arm(name, action):
     assert (info["metrics"]["peak_force_n"] > 0) == (name != "Reach")
 
 
+@pytest.mark.parametrize(
+    ("name", "action"),
+    [("Reach", "tool_delta"), ("Stack", "joint_position"), ("Wipe", "impedance")],
+)
+def test_the_expert_succeeds_on_the_so101(name, action):
+    env = make(name, action=action, robot="so101")
+    assert env.observation_space["agent_pos"].shape == (6,)
+    assert expert_episode(env, seed=3)["is_success"]
+
+
 def test_eval_runs_the_same_task():
     sweep = Sweep(fixed={"task": "stack", "control_rate_hz": 100, "duration_s": 8}, episodes=1)
     assert evaluate(sweep)["cells"][0]["episodes"][0]["success"]
@@ -119,6 +129,7 @@ def test_a_scene_of_your_own(tmp_path):
         ("Reach", {"action": "tool_deltas"}, "did you mean tool_delta"),
         ("Reach", {"cameras": ["top"]}, "choose from wrist, front"),
         ("Reach", {"image_size": 96}, "height, width"),
+        ("Peg", {"robot": "so101"}, "needs parallel jaws"),
         ("Reach", {"fps": 0}, "fps is 0"),
         ("Reach", {"stifness": 3}, "did you mean stiffness"),
         ("Reach", {"randomisation": {"mass": (2, 1)}}, "low, high"),

@@ -65,6 +65,22 @@ def test_each_build_is_found_on_the_bus_and_reaches_a_pose(tmp_path, servo, volt
     assert emulator.plant.qpos[5] == pytest.approx(0.04 * SO101.gearing[-1], abs=0.01)
 
 
+@pytest.mark.parametrize(("volts", "usb_delay_s"), [(7.4, 0.006), (5.0, 0.007)])
+def test_a_slow_bus_makes_no_runaway_of_a_sound_servo_and_hides_no_real_one(
+    tmp_path, volts, usb_delay_s
+):
+    path, mountings = lerobot_file(tmp_path, (0, 4095))
+
+    def start(runaway):
+        emulator = Emulator(SO101, mountings, volts=volts, usb_delay_s=usb_delay_s)
+        emulator.servos["wrist_roll"].runaway = runaway
+        Driver(Bus(EmulatedPort(emulator)), SO101, load_calibration(path, SO101))
+
+    start(runaway=False)
+    with pytest.raises(So106Error, match="runaway: wrist_roll"):
+        start(runaway=True)
+
+
 def test_check_tells_which_arm_it_is_and_how_to_start_it(tmp_path, capsys):
     path, mountings = lerobot_file(tmp_path, (0, 4095))
     with PtyServer(Emulator(SO101, mountings, scene=AT_HOME, volts=5.0), None) as server:

@@ -32,6 +32,7 @@ _STIFF_P = 50  # About twice the usual gain. At 80, a light joint rings in its p
 _NUDGE = 4
 _FOLLOWED = 2
 _STRAY = 12  # More than the gears' play.
+_STRAY_7V4 = 18  # This servo has so little friction that it also overshoots a nudge by its play.
 _STRAY_AGAIN = 8
 _FALL = 10
 _LONG_FALL = 32
@@ -169,7 +170,8 @@ class _Trial:
             self._start_step(0)
 
     def _take_steps(self, now: Reading) -> None:
-        if self._beyond(self._anchor) > _STRAY and self._beyond(self._rested) > _STRAY_AGAIN:
+        stray = _STRAY_7V4 if self._dump.low_voltage else _STRAY
+        if self._beyond(self._anchor) > stray and self._beyond(self._rested) > _STRAY_AGAIN:
             self._strays += 1
             self._enter(_Stage.COAST, 0, _BRAKING)
             return

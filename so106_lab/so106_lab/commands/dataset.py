@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--units", choices=UNITS, default=UNITS[0], help="range is -100 to 100 (degrees)")
     add("--calibration", type=user_path, metavar="F", help="As --robot.calibration will be")
     add("--arm", metavar="NAME", help="Which namespace to read, if a file holds several")
+    add("--robot", help="Not needed: a recording says which arm it is of")
     add_cameras(parser)
 
 

@@ -21,6 +21,7 @@ from typing import Any
 from so106_core.documents import check_writable, user_path, write_atomically
 from so106_core.errors import So106Error
 from so106_core.values import unknown
+from so106_description.figures import add_robot_argument
 from so106_description.identified import figures_for
 from so106_lab.evaluation.condition import INTERFACES, SETTINGS
 from so106_lab.evaluation.metric_names import METRICS, PLOTTED, SUCCESS
@@ -49,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="of the tasks' layouts (default 0)")
     add("--policy", metavar="FILE.py:NAME", help="or MODULE:NAME (default: the task's script)")
     add("--randomisation", metavar="FILE", help="ranges to draw each episode's arm from")
+    add_robot_argument(parser)
     add("--model", default="", metavar="FILE", help="from `so106 identify`; it centres the draws")
     add("--jobs", type=int, help="processes (default: one for each core)")
     add("--out", type=user_path, metavar="FILE.json", help="write every figure of every episode")
@@ -62,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         if metric not in PLOTTED:
             raise unknown("metric", metric, PLOTTED)
     _check_outputs(args, sweep)
-    results = Results(sweep, args.policy, figures_for("gripper", args.model))
+    results = Results(sweep, args.policy, figures_for("gripper", args.model, args.robot))
     try:
         fill(results, args.jobs, progress=True)
     finally:  # Ctrl+C or a failing policy loses only the episodes under way.

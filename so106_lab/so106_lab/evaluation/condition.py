@@ -12,6 +12,7 @@ from so106_control.settings import GAIN_RANGES, ControllerSettings
 from so106_core.errors import Refusal
 from so106_core.values import numbers_or_nan, read_count, read_number, unknown
 from so106_description.figures import load_figures
+from so106_description.robot_file import ROBOTS
 from so106_lab.evaluation.tasks import TASKS
 from so106_lab.stack import STEP_S
 from so106_sim.backend import ACTUATORS
@@ -128,8 +129,15 @@ def _read_per_joint(name: str, value: Any) -> Any:
     if numbers.ndim > 1 or math.isnan(numbers.sum()):
         raise Refusal(f"{name} is {value!r:.40}: give a number, or a list with one for each joint")
     read: Any = tuple(numbers.tolist()) if numbers.ndim else float(numbers)
-    if name in GAIN_RANGES:
-        ControllerSettings.defaults(load_figures()).changed(**{name: read})
-    else:
-        PlantSettings(**{name.removeprefix(PLANT): read}).apply(load_figures())
-    return read
+    refusals = []
+    for arm in (load_figures(robot=robot) for robot in ROBOTS):  # The episode checks its own count.
+        try:
+            if name in GAIN_RANGES:
+                ControllerSettings.defaults(arm).changed(**{name: read})
+            else:
+                PlantSettings(**{name.removeprefix(PLANT): read}).apply(arm)
+        except Refusal as refusal:
+            refusals.append(refusal)
+        else:
+            return read
+    raise refusals[0]

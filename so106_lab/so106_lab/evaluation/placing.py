@@ -38,6 +38,9 @@ class PickPlace(Task):
             position = x + dx * self._SPREAD_M, y + dy * self._SPREAD_M, z
             laid_out.append(replace(one, position=position, rotation=(0, 0, turn * self._TURN_RAD)))
         self.obstacles = cube, base = laid_out[0], laid_out[1]
+        self.grasp = brief.figures.jaws, cube.size[1]
+        if brief.shift[0] < -0.05:  # A shorter arm reaches the same places with a flatter tool.
+            self.pitch_rad = 0.5
         self._above = floats([0.0, 0.0, cube.half_size[2] + base.half_size[2]])
         self.goal = base.position + self._above
         self.start = tuple(brief.figures.poses["home"].tolist())

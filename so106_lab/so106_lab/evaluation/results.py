@@ -48,6 +48,7 @@ class Results:
                 "format": FORMAT,
                 "version": VERSION,
                 "complete": len(self) == sweep.episodes * len(self._cells),
+                "robot": self.figures.robot,
                 "policy": name or type(policy).__name__,
                 "seed": sweep.seed,
                 "episodes": sweep.episodes,

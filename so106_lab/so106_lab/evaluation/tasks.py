@@ -9,6 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
+from so106_core.robot import Figures
 from so106_lab.evaluation.placing import PickPlace, StackCubes
 from so106_lab.evaluation.world import MIDLINE_M, Brief, Task, box
 from so106_sim.contacts import Contact
@@ -18,6 +20,15 @@ _READY = (0.32, MIDLINE_M, 0.16)
 _FORWARD_AND_DOWN_RAD = 0.8
 
 
+def _overhang_m(figures: Figures) -> float:
+    """How far a hinged pair of fingers reaches past the tool point."""
+    if not (figures.jaws and figures.jaws.hinge):
+        return 0.0
+    finger = figures.jaws.finger
+    tcp = np.linalg.solve(figures.flange, figures.tcp)
+    return float(finger.centre[2] + finger.half_size[2] - tcp[2, 3])
+
+
 class Reach(Task):
     """Bring the tool to rest within 5 mm of a point."""
 
@@ -25,8 +36,8 @@ class Reach(Task):
     duration_s, pitch_rad = 4.0, _FORWARD_AND_DOWN_RAD
 
     def __init__(self, brief: Brief) -> None:
-        self.goal = brief.random.uniform((0.28, -0.2, 0.06), (0.38, 0.11, 0.2))
-        self.route = floats([[0.0, *_READY, 0.0], [1.2, *self.goal, 0.0]])
+        self.goal = brief.random.uniform((0.28, -0.2, 0.06), (0.38, 0.11, 0.2)) + brief.shift
+        self.route = floats([[0.0, *(_READY + brief.shift), 0.0], [1.2, *self.goal, 0.0]])
         self._error_m = math.inf
 
     def end_point(self) -> Array:
@@ -48,7 +59,8 @@ class Follow(Task):
     _SWAY_M = floats([0.02, 0.04, 0.02])  # Of each of two waves along each axis.
 
     def __init__(self, brief: Brief) -> None:
-        self.goal, self.route = floats(_READY), floats([[0.0, *_READY, 0.0]])
+        self.goal = _READY + brief.shift
+        self.route = floats([[0.0, *self.goal, 0.0]])
         self._rates = 2 * math.pi * brief.random.uniform(0.1, 0.35, (2, 3))
         self._squares, self._count = 0.0, 0
 
@@ -80,16 +92,19 @@ class Lift(Task):
     _EDGE_M, _SHELF_M, _OPEN_M = 0.04, 0.1, 0.075
 
     def __init__(self, brief: Brief) -> None:
-        x, y = brief.random.uniform((0.3, -0.14), (0.35, -0.06))
-        self.goal = floats([0.33, 0.1, self._SHELF_M + self._EDGE_M / 2])
+        x, y = brief.random.uniform((0.3, -0.14), (0.35, -0.06)) + brief.shift[:2]
+        self.goal = floats([0.33, 0.1, self._SHELF_M + self._EDGE_M / 2]) + brief.shift
+        self.grasp = brief.figures.jaws, self._EDGE_M
         cube = box("cube", [self._EDGE_M] * 3, (x, y, self._EDGE_M / 2))
-        shelf = box("shelf", (0.12, 0.12, 0.01), (0.35, 0.1, self._SHELF_M - 0.005))
+        shelf = box(
+            "shelf", (0.12, 0.12, 0.01), brief.shift + floats([0.35, 0.1, self._SHELF_M - 0.005])
+        )
         self.obstacles = (replace(cube, mass=0.1), shelf)
         grip, high, wide = 0.026, self._SHELF_M + 0.065, self._OPEN_M
         there, placed = self.goal[:2], self._SHELF_M + grip + 0.002
         self.route = floats(
             [
-                [0.0, *_READY, wide],
+                [0.0, *(_READY + brief.shift), wide],
                 [1.0, x, y, 0.09, wide],
                 [2.0, x, y, grip, wide],
                 [2.3, x, y, grip, wide],
@@ -132,7 +147,8 @@ class Wipe(Task):
         self.fixtures = (box("table top", (0.14, 0.4, 0.04), (x, MIDLINE_M, top - 0.02)),)
         # Friction holds a soft arm back by about as much as it presses in.
         first = MIDLINE_M - self._LENGTH_M / 2 - 0.01
-        last, low = first + self._LENGTH_M + 0.02 + 1.5 * brief.press_m, self._TOP_M - brief.press_m
+        last = first + self._LENGTH_M + 0.02 + 1.5 * brief.press_m
+        low = self._TOP_M - brief.press_m + _overhang_m(brief.figures)
         self.route = floats(
             [
                 [0.0, x, first, self._TOP_M + 0.04, 0.0],
@@ -171,7 +187,8 @@ class Peg(Task):
         bearing = brief.random.uniform(0.0, 2 * math.pi)
         error = brief.hole_error_m * floats([math.cos(bearing), math.sin(bearing), 0.0])
         self._hole = self.goal + error
-        assert brief.figures.jaws is not None
+        if brief.figures.jaws is None or brief.figures.jaws.hinge:
+            raise Refusal("the task peg needs parallel jaws: a hinged pair tapers, and is no peg")
         finger = brief.figures.jaws.finger.half_size
         self._half = floats([finger[1], 2 * finger[0]]) + self._PLAY_M
         floor = box("floor", (0.08, 0.08, 0.02), self._hole - (0, 0, 0.01))

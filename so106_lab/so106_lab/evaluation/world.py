@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,14 @@ from numpy.typing import ArrayLike
 
 from so106_core.arrays import Array, floats
 from so106_core.camera import Camera
-from so106_core.robot import Figures
+from so106_core.robot import Figures, Jaws
 from so106_core.scene import Obstacle
+from so106_description.figures import load_figures
 from so106_sim.contacts import Contact
 from so106_sim.plant import Plant
 
-MIDLINE_M = -0.045  # The tool's y when the arm points straight ahead.
+_PLAY_M = 0.024  # Between open jaws and what they are to grasp.
+MIDLINE_M = -0.045  # The tool's y when the SO-106 points straight ahead.
 
 
 def box(name: str, size: ArrayLike, centre: ArrayLike, rotation: ArrayLike = (0, 0, 0)) -> Obstacle:
@@ -41,6 +44,16 @@ class Brief(NamedTuple):
     table_error_m: float
     hole_error_m: float
     press_m: float  # How far past a surface the script aims.
+
+    @property
+    def shift(self) -> Array:
+        """Layouts are written for the SO-106. Another arm's move as its tool point does, level."""
+        return floats((self.figures.tcp - _usual_tcp())[:3, 3] * (1, 1, 0))
+
+
+@cache
+def _usual_tcp() -> Array:
+    return load_figures().tcp
 
 
 class Task(ABC):
@@ -67,11 +80,18 @@ class Task(ABC):
     fixtures: tuple[Obstacle, ...] = ()
     goal: Array
     route: Array
+    grasp: tuple[Jaws | None, float] = (None, 0.0)  # The jaws, and the width [m] that they grasp.
 
     def pose(self, point: Array) -> Array:
-        """The tool's pose at a point, with the fingers opening along y."""
+        """The tool's pose at a point, with the fingers opening along y.
+
+        With an opening after it, the point is the middle of a grasp: a fixed finger goes beside it.
+        """
         sine, cosine = math.sin(self.pitch_rad), math.cos(self.pitch_rad)
         x, y, z = point[:3].tolist()
+        jaws, width = self.grasp
+        if jaws and len(point) > 3:
+            y += jaws.grasp_x(min(max(point[3], width), width + _PLAY_M))
         rows = [[0, -sine, cosine, x], [-1, 0, 0, y], [0, -cosine, -sine, z], [0, 0, 0, 1]]
         return np.array(rows, dtype=np.float64)
 

@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--namespace", default="", metavar="NAME", help="the arm's, if `so106 up` was given one"
     )
+    parser.add_argument("--robot", help="not needed: a running arm says which it is")
 
 
 def _lead(connection: Connection, device: LeaderArm) -> None:
