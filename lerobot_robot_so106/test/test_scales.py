@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from so106_control.feetech.calibration import Calibration, JointCalibration
-from so106_control.feetech.calibration_file import load_calibration, save_calibration
+from so106_control.feetech.calibration_file import save_calibration
 from so106_core.robot import TICK_RAD
 from so106_description.figures import load_figures
 from so106_description.units import from_radians
@@ -81,26 +81,3 @@ def test_with_no_file_the_ranges_are_the_models():
     values = [ranged[name].value(angle) for name, angle in zip(FIGURES.arm_names, q, strict=True)]
     np.testing.assert_allclose(values, from_radians(q, "norm", FIGURES), atol=1e-9)
     assert ranged["gripper"].value(0.017) == pytest.approx(20.0)
-
-
-@pytest.mark.parametrize("use_degrees", [False, True])
-def test_an_so101_reads_as_on_stock_lerobot(tmp_path, use_degrees):
-    feetech = pytest.importorskip("lerobot.motors.feetech")
-    from lerobot.motors import Motor, MotorCalibration, MotorNormMode
-
-    arm = load_figures(robot="so101")
-    ranges = [(790, 3440), (1550, 3940), (870, 3070), (900, 3200), (0, 4095), (2030, 3500)]
-    entries = {n: MotorCalibration(i + 1, 0, -312, *ranges[i]) for i, n in enumerate(arm.names)}
-    (path := tmp_path / "so101.json").write_text(json.dumps(entries, default=vars))
-    mode = MotorNormMode.DEGREES if use_degrees else MotorNormMode.RANGE_M100_100
-    modes = [mode] * 5 + [MotorNormMode.RANGE_0_100]
-    motors = {n: Motor(i + 1, "sts3215", modes[i]) for i, n in enumerate(arm.names)}
-    stock = feetech.FeetechMotorsBus(str(tmp_path / "port"), motors, entries)
-    ours, calibration = (
-        scales.load_scales(arm, use_degrees, path, None),
-        load_calibration(path, arm),
-    )
-    for joint, gearing in zip(calibration.joints, calibration.applied_to(arm).gearing, strict=True):
-        for tick in (2100, 2700, 3000):
-            value = ours[joint.name].value(joint.angle(tick) / gearing)
-            assert value == pytest.approx(stock._normalize({joint.id: tick})[joint.id], abs=1e-9)

@@ -1,11 +1,13 @@
 """One set of behaviours on the SO-106 and the SO-101, and then what only five joints do."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from lockstep_trace import Trace
+from so106_bringup.cli import main
 from so106_core.clearance import Clearance
 from so106_core.errors import Refusal
 from so106_core.robot import TOOL_FRAME
@@ -14,7 +16,11 @@ from so106_description.figures import load_figures
 from so106_description.scene_file import load_scene, start_for
 from so106_ik import Kinematics, pose_from_vector
 from so106_ik.poses import gaps
+from so106_lab.recording.lockstep import StackRecorder
+from so106_lab.recording.writer import RecordingWriter
 from so106_lab.stack import Stack
+from so106_ros import topics
+from so106_ros.wire.geometry import encode_pose
 from so106_sim.randomisation import Randomisation
 from so106_sim.settings import PlantSettings
 
@@ -136,10 +142,13 @@ def test_streams_chunks_and_twists_keep_the_position(arm):
         errors.append(gaps(commanded(stack), circle(step / 30))[0])
     assert max(errors[15:]) < 0.008
 
-    times_s, began_s = np.arange(1, 40) / 30, stack.now_s
-    stack.ik.set_pose_chunk(times_s, [circle(1.5 + t) for t in times_s], began_s, stack.view())
-    stack.run(0.8)
-    assert gaps(commanded(stack), circle(1.5 + stack.now_s - began_s))[0] < 0.002
+    times_s, errors = np.arange(1, 15) / 30, []
+    for since_s in 1.5 + 0.2 * np.arange(6):  # Each chunk overlaps the last, as a policy's do.
+        poses = [circle(since_s + t) for t in times_s]
+        stack.ik.set_pose_chunk(times_s, poses, stack.now_s, stack.view())
+        stack.run(0.2)
+        errors.append(gaps(commanded(stack), circle(since_s + 0.2))[0])
+    assert max(errors[2:]) < 0.002
     stack.run(1.0)
 
     before = commanded(stack)
@@ -190,6 +199,21 @@ def test_it_lifts_a_cube(arm):
     go(stack, pointing_down(0.18, 0.08, 0.08))
     stack.run(1.0)
     assert plant.grasped() == {"cube"} and plant.loose_poses()["cube"][2, 3] > 0.07
+
+
+@both
+def test_its_recording_gives_a_report(arm, tmp_path):
+    stack, path = at_home(arm), tmp_path / "run.mcap"
+    with open(path, "wb") as file, closing(RecordingWriter(file, "")) as writer:
+        recorder = StackRecorder(stack, writer)
+        stack.run(0.2, recorder.sample)
+        pose = shifted(commanded(stack), 0, 0.06, 0.03)
+        recorder.add(topics.TARGET_POSE, encode_pose(stack.now_s, pose))
+        stack.send_pose(pose)
+        stack.run(1.5, recorder.sample)
+    assert main(["report", str(path)]) == 0
+    page = path.with_suffix(".html").read_text(encoding="utf-8")
+    assert "wrist_roll" in page and ("wrist_yaw" in page) == (arm is SO106)
 
 
 @both

@@ -24,8 +24,8 @@ HOME = KINEMATICS.figures.poses["home"]
 class Desk:
     """Does the node's job, and keeps all that the core sent."""
 
-    def __init__(self, obstacles=(), start=HOME):
-        self.stack = Stack(scene=Scene(obstacles, tuple(start)))
+    def __init__(self, obstacles=(), start=HOME, figures=None):
+        self.stack = Stack(figures, Scene(obstacles, tuple(start)))
         self.core = Teleop(self.stack.figures)
         self.period_s, self.set_obstacles = self.core.period_s, self.core.set_obstacles
         self.sent, self.frozen = [], False
@@ -339,3 +339,14 @@ def test_the_other_folds_reach_the_handle_and_are_not_the_arms_own():
     for q in folds:
         assert KINEMATICS.fk(q) == pytest.approx(desk.core.handle, abs=1e-6)
         assert KINEMATICS.fold(q) != KINEMATICS.fold(start)
+
+
+def test_five_joints_follow_the_handles_position_and_the_status_says_what_is_given_up():
+    figures = Kinematics(robot="so101").figures
+    desk = Desk(start=figures.poses["home"], figures=figures)
+    target = desk.pull([-0.02, 0.1, 0.0])
+    desk.stack.run(0.15)
+    assert "give up" in desk.core.status().values["reason"]
+    desk.core.let_go()
+    desk.stack.run(1.0)
+    assert desk.gap(target) < 0.01 and desk.core.miss is None and desk.core.status().state == "idle"
