@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -46,6 +47,10 @@ def test_a_stock_leader_is_followed_until_it_is_unplugged(rig):
 
             def joined():
                 assert leader.poll() is None
+                if not rig.status().values["grabbed"]:  # After a stall, it waits to be moved.
+                    for order in ("hold 0 0 0 0 0", hold):
+                        print(order, file=emulator.stdin, flush=True)
+                        time.sleep(0.3)
                 return np.allclose(rig.joints(topics.REFERENCE).position[:6], POSE, atol=0.015)
 
             rig.wait(joined, "the arm to join the leader", 120)

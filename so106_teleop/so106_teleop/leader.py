@@ -95,6 +95,7 @@ class Leader:
         if paused:
             raise Refusal("this program stood still")
         if view is None:
+            self._released_s = now_s  # When it wakes, it may yet show our own grab.
             raise Refusal("the controller is not publishing")
         view.check_calibrated()
         view.check_accepts(Owner.TELEOP)

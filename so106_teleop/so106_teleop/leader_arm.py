@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from so106_control.feetech import registers as reg
-from so106_control.feetech.bus import Bus, Port
+from so106_control.feetech.bus import Bus, Port, Reply
 from so106_control.feetech.calibration import (
     JointCalibration,
     follow,
@@ -74,7 +74,8 @@ class LeaderArm:
 
         Raises `So106Error` if the port has gone, or a servo stays silent.
         """
-        replies, now_s = {}, self._port.now()
+        replies: dict[int, Reply] = {}
+        now_s = self._port.now()
         if now_s - self._asked_s > SILENT_AFTER_S:  # The silence was our own.
             self._heard_s = dict.fromkeys(self.joints, now_s)
         self._asked_s = now_s

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from so106_core.arrays import Array
+from so106_core.arrays import Array, floats
 from so106_core.camera import Picture
 from so106_core.documents import naming
 from so106_lab.recording.demonstration import moving_span, positions_at
@@ -64,7 +64,7 @@ class Episode:
             if died_s + STALE_AFTER_S < last_s:
                 self.notes.append(f"the camera {name} falls silent at {died_s:.1f} s")
                 last_s = died_s
-        self._times_s = np.arange(first_s, last_s, self._step_s)
+        self._times_s = floats(np.arange(first_s, last_s, self._step_s))
         if len(self._times_s) < 2:
             raise recording.fail(
                 ", and ".join(self.notes) or "its motion is shorter than two frames"
