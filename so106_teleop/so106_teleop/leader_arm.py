@@ -21,7 +21,7 @@ from so106_core.robot import GRIPPER, TICK_RAD, Figures
 from so106_description.figures import load_figures
 from so106_teleop.mirror import YAW
 
-SILENT_AFTER_S = 0.5
+SILENT_AFTER_S = 2.0  # The arm holds from the first lost reading. This is only when to give up.
 
 _SETTINGS = reg.TORQUE_ENABLE.end  # So many bytes, from address 0, hold all that is checked.
 _CALIBRATE = "calibrate it with `lerobot-calibrate`, or pass its file with --calibration"

@@ -123,7 +123,7 @@ def test_a_few_lost_replies_are_borne_and_a_silence_is_named(order):
     obey(port.emulator, "mend")
     obey(port.emulator, order)
     with pytest.raises(So106Error, match="its power" if "all" in order else "wrist_flex"):
-        for _ in range(200):
+        for _ in range(400):
             assert arm.read() is None
 
 
