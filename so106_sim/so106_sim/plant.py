@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
 from so106_core.robot import TOOL_FRAME, TWIST_SIZE, Figures
-from so106_core.scene import Obstacle, Scene, placed
-from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, obstacle_geom
+from so106_core.scene import Obstacle, Scene, check_placement, placed
+from so106_core.values import unknown
+from so106_description.mjcf import FINGERS, geom_size, geom_wxyz, moving_fingers, obstacle_geom
+from so106_description.scene_file import start_for
 from so106_sim.contacts import Contact, find_contacts
 from so106_sim.gears import Gears
 from so106_sim.model import GEOM_TYPES, build_model
@@ -19,6 +21,7 @@ from so106_sim.settings import PlantSettings
 
 _HAND_SPEED_RAD_S = 3.0
 _IDENTITY = np.eye(3).ravel()
+_NO_MOVE = np.eye(4)
 _SPARE = Obstacle("", "sphere", (0.01,), (0.0, 0.0, -1.0))
 
 
@@ -35,9 +38,10 @@ class Plant:
             raise Refusal(f"the physics step is {dt_s} s: give 0.0001 to 0.005 s")
         self.figures = settings.apply(figures).holding(scene.obstacles)  # The arm as it really is.
         self.settings, self.dt_s = settings, dt_s
-        self._start = floats(scene.start) if any(scene.start) else np.zeros(figures.dof)
+        self._start = start_for(scene, figures)
         self._loose = tuple(obstacle for obstacle in scene.obstacles if obstacle.loose)
         self._dof, self._count = figures.dof, len(figures.names)
+        self._fingers = moving_fingers(self.figures)
         self._hand_goal: Array | None = None
         self._compile(len(scene.fixed))
         self.set_obstacles(scene.fixed)
@@ -67,6 +71,17 @@ class Plant:
         mujoco.mj_step(self.model, self.data)
         self.gears.update()
 
+    def place(self, objects: Sequence[Obstacle] | None = None) -> None:
+        """Put loose objects at rest at these poses, by name. None puts all of them back."""
+        objects, names = self._loose if objects is None else objects, [o.name for o in self._loose]
+        for one in objects:
+            if one.name not in names:
+                raise unknown("loose object", one.name, names or ["none: the scene has none"])
+            check_placement(one)
+        for one in objects:
+            joint = self.data.joint(obstacle_geom(names.index(one.name)))
+            joint.qpos[:], joint.qvel[:] = (*one.position, *geom_wxyz(one)), 0.0
+
     def push(self, force: ArrayLike = (0, 0, 0), torque: ArrayLike = (0, 0, 0)) -> None:
         """Press on the tool at `tcp` [N, N·m] until the next call. With no arguments, let go."""
         self.data.xfrc_applied[self._tcp_body] = np.append(floats(force), floats(torque))
@@ -85,8 +100,8 @@ class Plant:
 
     def block_jaws(self, opening: float) -> None:
         """Stop the jaws from closing past `opening` [m], as a rigid object would. 0 frees them."""
-        for finger in FINGERS:
-            self.model.joint(finger).range[0] = opening / 2
+        for finger, share in self._fingers.items():
+            self.model.joint(finger).range[0] = opening * share
 
     def set_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
         """Replace the fixed obstacles. The arm and the loose objects are not disturbed.
@@ -133,8 +148,8 @@ class Plant:
     def loose_poses(self) -> dict[str, Array]:
         """The 4 × 4 pose of each loose object, by name."""
         mujoco.mj_kinematics(self.model, self.data)
-        bodies = {o.name: self.data.body(obstacle_geom(i)) for i, o in enumerate(self._loose)}
-        return {name: _pose(body.xpos, body.xmat) for name, body in bodies.items()}
+        points, axes = self.data.xpos, self.data.xmat
+        return {name: _pose(points[i], axes[i]) for name, i in self._loose_bodies.items()}
 
     def loose_objects(self) -> list[Obstacle]:
         """Each loose object, where it now is."""
@@ -180,6 +195,8 @@ class Plant:
         self._hand_step = _HAND_SPEED_RAD_S * self.dt_s * self._coordinates(1 / self._gearing, 0.0)
 
         geoms = [model.geom(obstacle_geom(i)).id for i in range(loose + slots)]
+        bodies = model.geom_bodyid[geoms].tolist()
+        self._loose_bodies = {one.name: i for one, i in zip(self._loose, bodies, strict=False)}
         self._slots = dict.fromkeys(geoms[loose:], blank)
         self._base_body = model.body(self.figures.base.name).id
         self._on_arm = floats(model.body_rootid == self._base_body)  # 1 for each of its bodies.
@@ -205,19 +222,21 @@ class Plant:
         now += np.minimum(np.maximum(goal - now, -self._hand_step), self._hand_step)
 
     def _coordinates(self, position: ArrayLike, missing: float) -> Array:
-        """Joint values as `qpos` has them: the opening is split between the fingers."""
+        """Joint values as `qpos` has them: the opening becomes the fingers' own."""
         values = floats(position)
         if values.shape not in ((self._dof,), (self._count,)):
             raise Refusal(f"give one value for each of {', '.join(self.figures.names)}")
         if self._count == self._dof:
             return values
-        half = values[-1] / 2 if len(values) > self._dof else missing
-        return np.append(values[: self._dof], [half, half])
+        opening = values[-1] if len(values) > self._dof else missing
+        return np.append(values[: self._dof], [opening * share for share in self._fingers.values()])
 
     def _joints(self, coordinates: Array) -> Array:
         values = coordinates[: self._count].copy()
-        if self._count > self._dof:
+        if len(self._fingers) == 2:
             values[-1] += coordinates[self._count]
+        elif self._fingers:
+            values[-1] /= self._gearing[-1]
         return values
 
 
@@ -234,6 +253,6 @@ def _reshape(model: mujoco.MjModel, geom: int, obstacle: Obstacle) -> None:
 
 
 def _pose(position: Array, rotation: Array) -> Array:
-    pose = np.eye(4)
+    pose = _NO_MOVE.copy()
     pose[:3, :3], pose[:3, 3] = rotation.reshape(3, 3), position
     return pose

@@ -13,7 +13,7 @@ from so106_core.arrays import Array, floats
 from so106_core.clearance import PLANNER_MARGIN_M
 from so106_core.errors import Refusal
 from so106_core.interface.checks import check_positions, joint_indices
-from so106_core.interface.commands import Chunk, JointTarget, Owner
+from so106_core.interface.commands import GRAB_TIMEOUT_S, Chunk, JointTarget, Owner
 from so106_core.interface.status import Status
 from so106_core.interface.tickets import FREEZE_S, Admission
 from so106_core.interface.view import ControllerView, check_free, check_running
@@ -73,6 +73,9 @@ class Teleop:
         self.admission = self._ik.admission
         self._ik.anticipate = False  # A hand stops without warning.
         self._kinematics = Kinematics(figures=figures, avoid=Scene())
+        self._attained = (
+            figures.tcp
+        )  # Where the judged target puts the tool: five joints may tilt it.
         self._view: ControllerView | None = None
         self._drag: Drag | None = None
         self.sliders = Sliders()
@@ -84,6 +87,7 @@ class Teleop:
         self._shortfall = ""  # Why the last move ended short. It stands until the next one.
         self._arm_moved_s = -math.inf
         self._clicks, self._beat_s = Admission(), -math.inf
+        self._grabbed_s = -math.inf  # When this node last had the arm.
         self._judged: object = None
 
     def warm_up(self) -> None:
@@ -121,6 +125,7 @@ class Teleop:
         if self.live:
             view.check_calibrated()
             view.check_accepts(Owner.TELEOP)
+            self._check_no_leader(now_s)
             if self._target is not None and not self.miss:  # The handle is where it was left.
                 relative &= pose is not None and not is_same(pose, self._target)
             self.let_go()
@@ -272,7 +277,7 @@ class Teleop:
         if self._drag and self.live:
             if now_s - self._beat_s < HEARTBEAT_PERIOD_S - self.period_s / 2:
                 return None
-            self._beat_s = now_s
+            self._beat_s = self._grabbed_s = now_s
             return True
         was_grabbed, self._beat_s = self._beat_s > -math.inf, -math.inf
         return False if was_grabbed else None
@@ -293,7 +298,7 @@ class Teleop:
         if self._view is None or self.handle is None:
             return np.empty((0, self.figures.dof))
         q, kinematics = self._view.position[: self.figures.dof], self._kinematics
-        answers = kinematics.solve_all(self.miss.pose if self.miss else self.handle, q)
+        answers = kinematics.nearest_answers(self.miss.pose if self.miss else self.handle, q)
         fold = kinematics.fold(q)
         apart = [np.abs(a - q).max() > 0.05 and kinematics.fold(a) != fold for a in answers]
         return floats(answers[np.array(apart, dtype=bool)])
@@ -304,12 +309,19 @@ class Teleop:
         tracking = self._drag is not None or ik.state == "tracking" or self.sliders.targets
         state = "grabbed" if self.holder else "tracking" if tracking else "idle"
         reason = self.miss.reason if self.miss else self._shortfall
+        if not (reason or ik.values.get("cause")):  # What five joints give up, if anything.
+            reason = str(ik.values["reason"])
         return Status("unreachable" if self.miss else state, {"reason": reason}, ik.results)
 
     def _require_view(self) -> ControllerView:
         if self._view is None:
             raise Refusal(_SILENT)
         return self._view
+
+    def _check_no_leader(self, now_s: float) -> None:
+        """The controller cannot tell one teleoperator from another, so each must keep off."""
+        if self._require_view().grabbed and now_s > self._grabbed_s + GRAB_TIMEOUT_S:
+            raise Refusal("a leader arm has the arm: end `so106 leader`")
 
     def _tool(self, view: ControllerView) -> Array:
         """The commanded pose. The measured one trembles, and a grab there would be a step."""
@@ -318,6 +330,7 @@ class Teleop:
     def _move(self, order: Order | None, now_s: float) -> None:
         if self.holder and self.live:
             raise Refusal("teleoperation holds the arm: release the handle")
+        self._check_no_leader(now_s)
         if order:
             self.sliders.forget()
         self._drag, self._shortfall = None, ""
@@ -343,15 +356,18 @@ class Teleop:
 
     def _mark(self, tool: Array, view: ControllerView) -> None:
         """Leave the handle where it was put until the arm gets there, and say if it cannot."""
-        if self._target is not None and not self._drag and is_same(self._target, tool):
-            self._target = None
+        if self._target is not None and not self._drag:
+            there = self._attained if self._target is self._judged else self._target
+            self._target = None if is_same(there, tool) else self._target
         target = self._target
         self.handle = tool if target is None else target
         if target is None:
             self.miss = None
         elif target is not self._judged:
-            outcome = self._kinematics.solve(target, view.position[: self.figures.dof]).status
-            self.miss = None if outcome == "ok" else Miss(target, _words(str(outcome)))
+            found = self._kinematics.solve(target, view.position[: self.figures.dof])
+            answered = found.status in ("ok", "tilted")
+            self.miss = None if answered else Miss(target, _words(str(found.status)))
+            self._attained = found.pose if answered else target
         self._judged = target
 
 

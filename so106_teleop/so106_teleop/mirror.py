@@ -8,13 +8,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from so106_core.arrays import Array, floats
+from so106_core.errors import Refusal
 from so106_core.interface.view import ActionSchema
 from so106_core.robot import GRIPPER
 
 YAW, ROLL = "wrist_yaw", "wrist_roll"
 
 GLIDE_RAD_S, GLIDE_M_S = 0.5, 0.03
-_HAND_RAD_S, _JITTER_RAD = 15.0, 0.1  # A reading that moves by more than these allow has jumped.
+_HAND_RAD_S, _JITTER_RAD = 8.0, 0.1  # A reading that moves by more than these allow has jumped.
 _PAUSE_S = 0.3
 _LEAD_RAD = 0.3  # How far a target may get from an arm that a guard holds back.
 
@@ -27,6 +28,8 @@ def mirrored(leader: Mapping[str, float], schema: ActionSchema) -> Array:
     0, and their roll axes are opposite. The gripper is NaN if the leader has none.
     """
     wanted = {YAW: 0.0, **leader, GRIPPER: leader.get(GRIPPER, math.nan) * schema.upper[-1]}
+    if lacking := [name for name in schema.joints if name not in wanted]:
+        raise Refusal(f"the leader has no joint to match this arm's {lacking[0]}")
     if (YAW in leader) != (YAW in schema.joints):
         wanted[ROLL] = -wanted[ROLL]
     return floats([wanted[name] for name in schema.joints]).clip(schema.lower, schema.upper)
