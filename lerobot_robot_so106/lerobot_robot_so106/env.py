@@ -17,7 +17,7 @@ def _make(task: str, **options: Any) -> Any:
     return gymnasium.make(f"so106_lab.envs:so106/{task}", **options).unwrapped
 
 
-gymnasium.register(_GYM_ID, _make)
+gymnasium.register(_GYM_ID, f"{__name__}:_make")
 
 
 @EnvConfig.register_subclass("so106")

@@ -106,7 +106,8 @@ class ArmEnv(gymnasium.Env[Observation, Action]):
         self._cameras = EnvCameras(self.figures, self.layout, cameras, image_size, shadows)
         self._episode: tuple[Stack, Player] | None = None
 
-        self.action_space = self._actions = layout.action_space(self.figures, action)
+        self._actions: Any = layout.action_space(self.figures, action)
+        self.action_space = self._actions
         parts: dict[str, spaces.Space[Any]] = {"agent_pos": layout.joint_space(self.figures)}
         poses = [one.pose for one in self.layout.obstacles if one.loose]
         if size := len(layout.environment_state(poses, [0] * 3 * self.layout.tells_goal)):
@@ -159,10 +160,11 @@ class ArmEnv(gymnasium.Env[Observation, Action]):
         """What the task's script would do now. It goes by the clock."""
         stack, player = self._running()
         seen = observe(stack, self.layout, player, self._condition, self.time_s, self.time_s)
-        action = self._expert(seen)[0].astype(np.float32)
-        return action.clip(self._actions.low, self._actions.high)
+        action: Action = self._expert(seen)[0].astype(np.float32)
+        action.clip(self._actions.low, self._actions.high, out=action)
+        return action
 
-    def render(self) -> Picture | None:  # type: ignore[override]
+    def render(self) -> Picture | None:
         """The view of the camera `front`."""
         if self.render_mode is None:
             return None

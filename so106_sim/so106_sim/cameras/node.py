@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 
 from so106_core.arrays import floats
 from so106_core.camera import Camera
@@ -45,6 +46,9 @@ def _publish(link: socket.socket, ros: Connection, renderer: Renderer, all_: lis
 
 def main() -> None:
     os.nice(10)  # Without a graphics card, drawing competes with the fast loops.
+    with suppress(OSError):  # Linux may share the cores by session first, and this is one.
+        if os.getsid(0) == os.getpid():
+            Path("/proc/self/autogroup").write_text("10")
     link = socket.socket(fileno=sys.stdin.fileno())
     with suppress(ConnectionError, EOFError):  # The sim has ended.
         namespace, figures, scene = pickle.loads(link.recv(MAX_MESSAGE_BYTES))
