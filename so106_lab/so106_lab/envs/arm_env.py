@@ -106,8 +106,7 @@ class ArmEnv(gymnasium.Env[Observation, Action]):
         self._cameras = EnvCameras(self.figures, self.layout, cameras, image_size, shadows)
         self._episode: tuple[Stack, Player] | None = None
 
-        self._actions: Any = layout.action_space(self.figures, action)
-        self.action_space = self._actions
+        self.action_space = self._actions = layout.action_space(self.figures, action)
         parts: dict[str, spaces.Space[Any]] = {"agent_pos": layout.joint_space(self.figures)}
         poses = [one.pose for one in self.layout.obstacles if one.loose]
         if size := len(layout.environment_state(poses, [0] * 3 * self.layout.tells_goal)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -19,16 +20,16 @@ _OVERSHOOT = 0.1  # A reading may pass a joint's limit by this share of its rang
 FAR_M = 100.0
 
 
-def box(low: ArrayLike, high: ArrayLike) -> Box:
+def box(low: ArrayLike, high: ArrayLike) -> Box[Any]:
     return Box(np.asarray(low, np.float32), np.asarray(high, np.float32))
 
 
-def joint_space(figures: Figures) -> Box:
+def joint_space(figures: Figures) -> Box[Any]:
     lower, upper = floats(figures.lower), floats(figures.upper)
     return box(lower - _OVERSHOOT * (upper - lower), upper + _OVERSHOOT * (upper - lower))
 
 
-def action_space(figures: Figures, action: str) -> Box:
+def action_space(figures: Figures, action: str) -> Box[Any]:
     """The arm's values, then the gripper's opening if there is one."""
     if action == "joint_position":
         return box(figures.lower, figures.upper)
