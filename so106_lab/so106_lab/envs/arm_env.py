@@ -159,10 +159,11 @@ class ArmEnv(gymnasium.Env[Observation, Action]):
         """What the task's script would do now. It goes by the clock."""
         stack, player = self._running()
         seen = observe(stack, self.layout, player, self._condition, self.time_s, self.time_s)
-        action = self._expert(seen)[0].astype(np.float32)
-        return action.clip(self._actions.low, self._actions.high)
+        action: Action = self._expert(seen)[0].astype(np.float32)
+        action.clip(self._actions.low, self._actions.high, out=action)
+        return action
 
-    def render(self) -> Picture | None:  # type: ignore[override]
+    def render(self) -> Picture | None:
         """The view of the camera `front`."""
         if self.render_mode is None:
             return None
