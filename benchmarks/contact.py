@@ -58,9 +58,14 @@ def carries(pool: Executor) -> None:
 
 def squares(pool: Executor) -> None:
     found = np.array(list(pool.map(carrying_trials.square, range(20)))) * [1e3, 100]
+    again = np.array(list(pool.map(partial(carrying_trials.square, laps=2), range(20)))) * [
+        1e3,
+        100,
+    ]
     nominal = np.array([carrying_trials.square(0, PlantSettings())]) * [1e3, 100]
     print("| A square: median, worst | Off its path [mm] | Error in speed [%] |\n|---|---|---|")
-    cases = {"Reference": found[:, 0], "Tool": found[:, 1], "Tool, no mismatch": nominal[:, 1]}
+    cases = {"Reference": found[:, 0], "Tool": found[:, 1], "Tool, second lap": again[:, 1]}
+    cases["Tool, no mismatch"] = nominal[:, 1]
     for name, rows in cases.items():
         print(f"| {name} |", *(f"{np.median(one):.1f}, {one.max():.1f} |" for one in rows.T))
 

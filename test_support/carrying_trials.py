@@ -50,8 +50,10 @@ def carry(seed: int) -> tuple[str, bool]:
     return stack.planner.status().state, any(touches)
 
 
-def square(seed: int, plant: PlantSettings | None = None) -> list[tuple[float, float]]:
-    """Trace a level 10 cm square at 100 mm/s, as `Arm.move_through` sends it.
+def square(
+    seed: int, plant: PlantSettings | None = None, laps: int = 1
+) -> list[tuple[float, float]]:
+    """Trace a level 10 cm square at 100 mm/s, as `Arm.move_through` sends it. The last lap counts.
 
     Returns the tool's greatest distance from the blended path [m], and the greatest error in its
     speed over 0.1 s along the sides, as a share: for the reference, and then for the true tool.
@@ -64,12 +66,13 @@ def square(seed: int, plant: PlantSettings | None = None) -> list[tuple[float, f
     poses = np.tile(forward(chain, stack.view().position)[0], (5, 1, 1))
     poses[:, :2, 3] += _SIDE_M * floats([[0, 0], [0, 1], [-1, 1], [-1, 0], [0, 0]])
     times_s, path = timed_path(poses, _SPEED_M_S, _BLEND_M)
-    stack.ik.set_pose_chunk(times_s + 0.1, path, stack.now_s, stack.view())
-    points = []
-    for _ in range(round(100 * times_s[-1]) + 30):
-        stack.run(0.01)
-        both = forward(chain, stack.view().position)[0], stack.backend.plant.tool_pose()
-        points.append([pose[:3, 3] for pose in both])
+    for _ in range(laps):
+        stack.ik.set_pose_chunk(times_s + 0.1, path, stack.now_s, stack.view(), paced=True)
+        points = []
+        for _ in range(round(100 * times_s[-1]) + 60):
+            stack.run(0.01)
+            both = forward(chain, stack.view().position)[0], stack.backend.plant.tool_pose()
+            points.append([pose[:3, 3] for pose in both])
     return [_errors(track, poses[:, :3, 3]) for track in floats(points).swapaxes(0, 1)]
 
 

@@ -79,7 +79,7 @@ def blocked_move(seed: int, speed_m_s: float, **settings: float) -> Blocked:
     """Move straight into a slab that the scene does not list, at any angle."""
     random = np.random.default_rng(seed)
     start, poses, slab = _way_into_a_slab(random)
-    stack = Stack(_FIGURES, Scene(start=(*start, 0.0)), plant=random_plant(random))
+    stack = Stack(_FIGURES, Scene(start=tuple(start)), plant=random_plant(random))
     stack.controller.configure(stack.now_s, **settings)
     stack.run(2.0)
     stack.backend.set_obstacles([slab])

@@ -18,7 +18,7 @@ from so106_sim.backend import PlantSettings, SimBackend
 
 PLANT = PlantSettings(stiffness=0.9, mass=1.1, m6_friction=1.0)  # Not the controller's model.
 START = (0.0, -0.3, 0.3, 0.3, 0.0, 0.0)
-POSE_START = (0.4, -0.6, 0.6, 0.5, -0.4, 0.0, 0.0)  # With room for 0.3 m along y.
+POSE_START = (0.4, -0.6, 0.6, 0.5, -0.4, 0.0)  # With room for 0.3 m along y.
 _FIGURES = load_figures()
 _CHAIN, _EVERY, _SETTLE_S = pack_chain(_FIGURES), 5, 1.0
 
@@ -66,7 +66,7 @@ def _play(
 
 def plain_driver(times_s: Array, rows: Array) -> Path:
     """The baseline: each target is written to the servos as their goal."""
-    sim = SimBackend(_FIGURES, Scene(start=(*rows[0], 0.0)), plant=PLANT)
+    sim = SimBackend(_FIGURES, Scene(start=tuple(rows[0])), plant=PLANT)
     goal, none, clock = np.append(rows[0], 0.0), np.zeros(len(_FIGURES.names)), [0.0]
 
     def step() -> None:
@@ -78,7 +78,7 @@ def plain_driver(times_s: Array, rows: Array) -> Path:
 
 
 def so106_joints(times_s: Array, rows: Array, **settings: Any) -> Path:
-    stack = Stack(_FIGURES, Scene(start=(*rows[0], 0.0)), plant=PLANT)
+    stack = Stack(_FIGURES, Scene(start=tuple(rows[0])), plant=PLANT)
     stack.controller.configure(stack.now_s, **settings)
     return _play(stack.step, lambda k: stack.send_joints(rows[k]), stack.backend, times_s)
 

@@ -18,8 +18,11 @@ from so106_core.compiled import kernel
 
 APPROACH_S = 0.15
 _NEAREST_M, _CREEP_M_S = 0.001, 0.002
-_CLOSE_M, _BRAKING_M_S2 = 0.007, 3.0  # Further off, it need only be able to brake like this.
+_CLOSE_M, _BRAKING_M_S2 = 0.007, 2.0  # Further off, it need only be able to brake like this.
 _TOUCH_M_S, _COMPLIANT_S = 0.08, 0.3
+_PASSING_M_S, _PASSING_HZ, _ON_IT_M = 0.025, 13.0, 0.002
+_WIPING_M_S, _WIPING_HZ = 0.22, 6.0
+_HAND_M = 0.1  # How far the hand's corners are from the tool point, and the elbow from its axes.
 FARTHEST_M = 0.25  # Nothing further away than this limits the speed.
 _STEP_RAD = 2e-3
 
@@ -32,6 +35,31 @@ def approach_speed(distance_m: float, compliant: bool) -> float:
     room = max(distance_m - _NEAREST_M, 0.0)
     quicker = min(room / APPROACH_S * room / _CLOSE_M, math.sqrt(2 * _BRAKING_M_S2 * room))
     return max(room / APPROACH_S, quicker, _CREEP_M_S)
+
+
+@kernel
+def passing_speed(distance_m: float, compliant: bool) -> float:
+    """The fastest that the hand may go in any direction, where a guard is steering it [m/s].
+
+    The arm's error grows with its speed, and an edge turns passing into approaching.
+    """
+    if compliant:
+        return _WIPING_M_S + _WIPING_HZ * max(distance_m, 0.0)
+    return _PASSING_M_S + _PASSING_HZ * max(distance_m - _ON_IT_M, 0.0)
+
+
+@kernel
+def hand_speed(jacobian: Array, velocity: Array) -> float:
+    """About the fastest that any part of the arm goes at these joint speeds [m/s]."""
+    linear = angular = fastest = 0.0
+    for axis in range(3):
+        along = about = 0.0
+        for i in range(len(velocity)):
+            along += jacobian[axis, i] * velocity[i]
+            about += jacobian[3 + axis, i] * velocity[i]
+            fastest = max(fastest, abs(velocity[i]))
+        linear, angular = linear + along**2, angular + about**2
+    return max(math.sqrt(linear + _HAND_M**2 * angular), _HAND_M * fastest)
 
 
 @kernel

@@ -38,7 +38,7 @@ CLOSE_GAIN = 10.0  # The gap between the links of `Figures.close_pairs` counts t
 # A held object is checked as if it were this much higher. So it keeps the margins from all sides,
 # but can just touch a surface under it, to be set down.
 RAISED_M = 0.008
-_FAR_M = 1e9
+_MOUNTED_M, _FAR_M = RAISED_M + 0.012, 1e9
 _CORNERS = floats(list(itertools.product((-1, 1), repeat=3)))
 
 
@@ -102,6 +102,13 @@ def _levers(figures: Figures, box: ArmBox) -> Array:
     return levers
 
 
+def _mounted_beside(part: ArmBox, link: ArmBox) -> bool:
+    """Whether a part of the tool is so near a link of the wrist that it is never clear of it."""
+    assert part.axes is not None
+    gaps = np.abs(part.centre - link.centre) - np.abs(part.axes) @ part.half_size - link.half_size
+    return bool(gaps.max() < _MOUNTED_M)
+
+
 @lru_cache(maxsize=8)
 def _pack_arm(figures: Figures, held: tuple[Obstacle, ...]) -> Array:
     boxes = arm_boxes(figures, held)
@@ -113,7 +120,8 @@ def _pack_arm(figures: Figures, held: tuple[Obstacle, ...]) -> Array:
     for (i, inner), (j, outer) in itertools.combinations(enumerate(boxes), 2):
         names = {links[inner.link], links[outer.link]}
         apart = outer.link > inner.link + 1 and names not in figures.excluded_pairs
-        if apart or (outer.axes is not None and outer.hinge is None and inner.link < figures.dof):
+        carried = outer.axes is not None and outer.hinge is None and inner.link < figures.dof
+        if apart or (carried and not _mounted_beside(outer, inner)):
             gain = CLOSE_GAIN if names in figures.close_pairs else 1.0
             pairs.append([j, i, gain, *(gain * levers[j] * (np.arange(figures.dof) >= inner.link))])
 

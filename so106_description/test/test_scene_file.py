@@ -115,7 +115,7 @@ def test_a_likely_slip_opens_with_a_warning(path, caplog, text, words):
 
 
 def test_a_missing_file_is_named(path):
-    with pytest.raises(So106Error, match=r"my scene\.yaml: there is no such file.*cube, shelf"):
+    with pytest.raises(So106Error, match=r"my scene\.yaml: there is no such file.*cube, .*shelf"):
         load_scene(path)
 
 

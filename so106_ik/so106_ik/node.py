@@ -75,9 +75,9 @@ def run(node: Node) -> None:
         core.set_twist(twist, now_s, link.view(now_s), frame, stamp_s, ticket)
 
     def on_chunk(data: bytes, now_s: float, ticket: Ticket) -> None:
-        stamp_s, times_s, poses, frame = decode_pose_chunk(data, now_s)
+        stamp_s, times_s, poses, frame, paced = decode_pose_chunk(data, now_s)
         poses = link.frames.pose(frame, stamp_s) @ poses
-        core.set_pose_chunk(times_s, poses, now_s, link.view(now_s), stamp_s, ticket)
+        core.set_pose_chunk(times_s, poses, now_s, link.view(now_s), stamp_s, ticket, paced=paced)
 
     node.command(core.admission, topics.TARGET_POSE, on_pose, urgent=True)
     node.command(core.admission, topics.TARGET_DELTA, on_delta, urgent=True)

@@ -166,8 +166,13 @@ class IkCore:
         view: ControllerView,
         stamp_s: float | None = None,
         ticket: Ticket | None = None,
+        *,
+        paced: bool = False,
     ) -> None:
-        """Follow poses (n × 4 × 4), of which pose i is due at stamp_s + times_s[i]."""
+        """Follow poses (n × 4 × 4), of which pose i is due at stamp_s + times_s[i].
+
+        If they are `paced`, an arm that has fallen behind does not hurry to catch up.
+        """
         times, targets = numbers(times_s, "the times").ravel(), numbers(poses, "the poses")
         check_times(times)
         if targets.shape != (len(times), 4, 4):
@@ -182,7 +187,7 @@ class IkCore:
         check_resumed(now_s if stamp_s is None else stamp_s, view.resumed_since_s)
         ticket = ticket or self.admission.issue("pose_trajectory", now_s)
         self._accept("pose_trajectory", now_s, view, stamp_s, ticket, streamed=False)
-        self._follower = ChunkFollower(*self._parts, times, targets)
+        self._follower = ChunkFollower(*self._parts, times, targets, paced)
         self._arrived, self._held = False, Shortfall()
 
     def brake(self) -> None:
@@ -271,9 +276,11 @@ class IkCore:
     def _conclude(self) -> None:
         """Give the command its result, once the arm has got as far as it will."""
         follower, pressing = self._follower, self._held.cause == "contact"
+        # A pose may yet be met by sliding along the surface. A path has been left for good.
+        hopeless = self._held.cause and pressing is not isinstance(follower, PoseFollower)
         if follower is None:
             self.admission.end("done")
-        elif self._arrived or (self._held.cause and isinstance(follower, PoseFollower)) or pressing:
+        elif self._arrived or hopeless:
             shortfall = self._held if self._held.cause else follower.shortfall
             cause = shortfall.cause and f"{shortfall.state}: {shortfall.reason}"
             self.admission.end("failed" if cause else "done", cause)

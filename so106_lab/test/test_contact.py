@@ -13,11 +13,11 @@ from so106_sim.backend import PlantSettings
 BLOCK = Obstacle("block", "box", (0.3, 0.4, 0.05), (0.3, 0.0, 0.025))
 
 
-def down(x=0.25, y=0.0, z=0.1):
+def down(x=0.25, y=0.0, z=0.08):
     return np.array([[0, -1, 0, x], [-1, 0, 0, y], [0, 0, -1, z], [0, 0, 0, 1.0]])
 
 
-def above(z=0.1, obstacles=(), **plant):
+def above(z=0.08, obstacles=(), **plant):
     start = Kinematics().solve(down(z=z)).q
     stack = Stack(scene=Scene(obstacles, tuple(start)), plant=PlantSettings(**plant))
     stack.run(1.0)
@@ -56,6 +56,7 @@ def test_a_move_onto_an_unknown_block_fails_and_the_next_ones_go_along_it_and_aw
     stack.send_pose(down(y=0.06, z=tool(stack)[2]))
     stack.run(2.0)
     assert tool(stack)[1] == pytest.approx(0.06, abs=0.005)
+    assert stack.ik.status().results[-1].state == "done"
     stack.send_pose(down())
     stack.run(2.0)
     assert stack.ik.status().state == "reached" and stack.view().state == "holding"

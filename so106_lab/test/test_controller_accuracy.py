@@ -1,5 +1,7 @@
 """The control law against ground truth: accuracy, gravity, delay and saturation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -50,8 +52,10 @@ def test_the_controller_takes_its_servos_from_the_back_end():
     weak = FIGURES.servo_models["sts3215_7v4"].at_volts(5.0)
     other = FIGURES.with_servo_models([FIGURES.servo_models["sts3215"]] * 5 + [weak] * 2)
     loop = Loop(FIGURES, backend := SimBackend(other))
-    assert loop.controller.settings == ControllerSettings.defaults(other)
-    assert loop.view().schema.max_velocity[4:6] == pytest.approx([2.0, 5.45 * 5 / 7.4 / 2])
+    gentler = replace(ControllerSettings.defaults(other), contact_limit_n=7.7)
+    assert loop.controller.settings == gentler
+    loop.controller.configure(loop.now_s, max_velocity=3.0)
+    assert loop.view().schema.max_velocity[5] == pytest.approx(5.45 * 5 / 7.4 * 0.75)
     loop.send_joints(HOME)
     loop.run(3.0)
     assert backend.plant.position[:6] == pytest.approx(HOME, abs=0.004)

@@ -25,7 +25,7 @@ from so106_ik import Kinematics
 from so106_ik.poses import checked_pose, given_up
 from so106_planner.goals import GoalSet, joint_goal, pose_goal
 from so106_planner.replanner import PlannerSettings, Replanner
-from so106_planner.spline import SPEED, STEP_S, Plan, plan_limits
+from so106_planner.spline import SPEED, STEP_S, Plan, plan_limits, taps_for
 from so106_planner.warm_up import warm_up
 from so106_planner.world import World
 
@@ -231,9 +231,13 @@ class Planner:
         if plan is not None:
             plan.advance(now_s)
         allowed_rad = _ADRIFT_RAD if view.held_back else RESIDUAL_GAP_RAD
-        if plan is None or np.abs(plan.position(view.time_s) - reference).max() > allowed_rad:
+        if (
+            plan is None
+            or plan.taps < taps_for(limits)
+            or np.abs(plan.position(view.time_s) - reference).max() > allowed_rad
+        ):
             position = reference + velocity * min(max(now_s - view.time_s, 0.0), STEP_S)
-            plan = self._plan = Plan(now_s, position, velocity, limits[:2])
+            plan = self._plan = Plan(now_s, position, velocity, limits)
         self._world.refresh(now_s, limits[SPEED].min())
         opening = self._figures.opening(view.position)
         if not replanner.replan(plan, self._world, opening, limits, now_s):

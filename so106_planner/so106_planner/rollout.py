@@ -182,7 +182,7 @@ def rollout_cost(rollouts: Rollouts, waypoints: Array, bound: float) -> tuple[fl
     times the proximity cost. Clearance is only sampled here: `plan_is_clear` is the proof.
     """
     space, route, limits, history, caution = rollouts
-    controls = control_points(history, waypoints)
+    controls = control_points(history, waypoints, len(history) - 2)
     cost = _motion_cost(controls, limits)
     space.work[0] += 15 * len(controls)
     edge, to_go = 0, 0.0
@@ -214,7 +214,7 @@ def plan_is_clear(
 
     A `strict` check keeps the full margin, nears things slowly, and leaves the guard room to brake.
     """
-    controls = control_points(history, waypoints)
+    controls = control_points(history, waypoints, len(history) - 2)
     stop = np.empty(space.dof)
     for i in range(3, len(controls) - 1 if strict else 0, 2):
         if _haste(space, controls[i], controls[i + 1], _PROOF_SHARE) > 1.0 + 0.1 * max(9 - i, 0):

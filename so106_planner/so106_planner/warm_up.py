@@ -24,7 +24,7 @@ def warm_up(figures: Figures, kinematics: Kinematics) -> None:
     rates = np.outer([1, 10, 100], np.ones(figures.dof))
     limits = floats([figures.lower[: figures.dof], figures.upper[: figures.dof], *rates])
     swing = 1.5 * np.eye(figures.dof)[0]
-    world, plan = World(figures), Plan(0.0, home - swing, np.zeros_like(home), limits[:2])
+    world, plan = World(figures), Plan(0.0, home - swing, np.zeros_like(home), limits)
     goal = GoalSet("joint", floats([home + swing]))
     replanner = Replanner(goal, PlannerSettings(), np.random.default_rng(0), 0)
     world.actual.nearest(home)

@@ -50,7 +50,12 @@ def test_from_a_contact_the_only_way_is_out():
 
 def test_a_plan_starts_from_the_given_state_and_its_points_are_its_curve():
     velocity = np.array([1.0, -2.0, 0.0, 0.3, 0.0, 0.0])
-    plan = Plan(5.0, HOME, velocity, np.array([ARM.lower[:6], ARM.upper[:6]]))
+    plan = Plan(
+        5.0,
+        HOME,
+        velocity,
+        np.array([ARM.lower[:6], ARM.upper[:6], *np.outer([2, 10, 400], np.ones(6))]),
+    )
     start_s, positions, velocities = plan.points()
     curve = CubicHermiteSpline(start_s + STEP_S * np.arange(len(positions)), positions, velocities)
     assert curve(5.0) == pytest.approx(HOME) and curve(5.0, 1) == pytest.approx(velocity)

@@ -273,7 +273,7 @@ def test_an_arm_of_five_joints_is_steered_round_a_wall():
     limits, world = plan_limits(SCHEMA, start), World(FIVE_JOINTS)
     world.observe(WALL, 0.0)
     world.prepare()
-    plan, goals = Plan(0.0, start, np.zeros(dof), limits[:2]), GoalSet("joint", goal[None])
+    plan, goals = Plan(0.0, start, np.zeros(dof), limits), GoalSet("joint", goal[None])
     replanner = Replanner(goals, PlannerSettings(), np.random.default_rng(0), 0.0)
     assert world.actual.distances((start + goal) / 2)[0] < 0
     for now_s in STEP_S * np.arange(150):

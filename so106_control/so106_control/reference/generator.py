@@ -182,7 +182,7 @@ class ReferenceGenerator:
             self.opposed = guard.contact.restrain(velocity, self._desired[0, 1])
             if self.opposed:
                 self.acted["contact"] = self.time_s
-        if (row := project(rows, velocity)) >= 0:
+        if (row := max(project(rows, velocity), guard.ease_off(state[0], velocity))) >= 0:
             self.acted[guard.name(row)] = self.time_s
         goal = self._desired[0, 0].clip(self.limits[0], self.limits[1])
         self._sliding = row >= 0 or bool(np.abs(goal - state[0]).max() > _REJOINED_RAD)

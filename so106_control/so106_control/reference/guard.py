@@ -9,11 +9,21 @@ import numpy as np
 
 from so106_control.reference.braking import plan_brake, sample_brake
 from so106_control.reference.sliding import Touch
-from so106_core.approach import APPROACH_S, FARTHEST_M, approach_speed, gradients, least_time
+from so106_core.approach import (
+    APPROACH_S,
+    FARTHEST_M,
+    approach_speed,
+    gradients,
+    hand_speed,
+    least_time,
+    passing_speed,
+)
 from so106_core.arrays import Array
+from so106_core.chain import pack_chain, pose_and_jacobian
 from so106_core.clearance import (
     GUARD_MARGIN_M,
     Clearance,
+    measure_pairs,
     pair_distances,
     pair_sweep,
     relax_margins,
@@ -29,6 +39,8 @@ _LOOK_S = 0.04  # The speed of approach is judged over this much of the future.
 _SLIDE_M, _SLIDE_S = GUARD_MARGIN_M + 0.0005, 0.1  # Sliding settles on this gap, at this pace.
 _SLIDE_SHARE = 0.85  # Of the speed of approach.
 _USUAL_ERROR_M = 0.002  # The measured arm may be this much nearer than the reference, for free.
+_ON_IT_M = 0.002  # An arm this near a surface may not follow its motion at full speed.
+_USUAL_STRAY_M = 0.006
 _JAW_MARGIN_M, _JAW_STEP_M, _JAW_STEPS = 0.0015, 0.002, 8
 
 
@@ -79,6 +91,34 @@ def _too_fast(packed: Array, end: Array, error: Array, opening: float, compliant
 
 
 @kernel
+def _haste(
+    packed: Array,
+    chain: Array,
+    q: Array,
+    velocity: Array,
+    error: Array,
+    opening: float,
+    compliant: bool,
+    world: int,
+) -> tuple[float, float, int]:
+    gaps, arm = np.full(world, FARTHEST_M), q.copy()
+    for i in range(len(q)):
+        arm[i] -= error[i]
+    jacobian, stray = np.empty((6, len(q))), 0.0
+    pose_and_jacobian(chain, arm if compliant else q, np.empty((4, 4)), jacobian)
+    measure_pairs(packed, arm, opening, gaps)
+    if not compliant:  # Else its reference may be anywhere.
+        # On its way to a reference that has run ahead, the arm may be anywhere between.
+        stray = max(hand_speed(jacobian, error) - _USUAL_STRAY_M, 0.0)
+        for pair in range(world):
+            gaps[pair] += stray
+        measure_pairs(packed, q, opening, gaps)
+    pair = gaps.argmin()
+    gap = gaps[pair] - stray
+    return hand_speed(jacobian, velocity) / passing_speed(gap, compliant), gap, pair
+
+
+@kernel
 def _rows(
     packed: Array, q: Array, error: Array, opening: float, compliant: bool, world: int, out: Array
 ) -> None:
@@ -126,7 +166,7 @@ class CollisionGuard:
     """
 
     def __init__(self, figures: Figures) -> None:
-        self.clearance = Clearance(figures)
+        self.clearance, self._chain = Clearance(figures), pack_chain(figures)
         self.opening_m, self.world = 0.0, True
         self.error = np.zeros(figures.dof)
         self.contact: Touch | None = None
@@ -147,9 +187,22 @@ class CollisionGuard:
 
     def too_fast(self, state: Array) -> bool:
         """Whether this state of the reference closes on something faster than it may."""
-        return (
-            _too_fast(self.clearance.packed, state, self.error, self.opening_m, not self.world) >= 0
-        )
+        arm = self.clearance.packed, state, self.error, self.opening_m
+        if _too_fast(*arm, not self.world) >= 0:
+            return True
+        haste, gap_m, _ = self.haste(state[0], state[1])
+        return haste > 1.0 and (gap_m < _ON_IT_M or not self.world)
+
+    def ease_off(self, q: Array, velocity: Array) -> int:
+        """Slow `velocity` to the speed of passing. Returns the pair that needs that, or −1."""
+        haste, _, pair = self.haste(q, velocity)
+        velocity /= max(haste, 1.0)
+        return pair if haste > 1.0 else -1
+
+    def haste(self, q: Array, velocity: Array) -> tuple[float, float, int]:
+        """How many times `passing_speed` this is, the gap that sets that [m], and its pair."""
+        arm = self.clearance.packed, self._chain, q, velocity, self.error, self.opening_m
+        return _haste(*arm, not self.world, self.clearance.world_pair_count)
 
     def rows(self, q: Array) -> Array:
         """Return a row of `sliding` for each pair at the reference q, then any for the contact."""

@@ -24,6 +24,7 @@ _OVERSHOOT_M, _OVERSHOOT_STEPS = 0.0055, 20.0
 _SWIFT_HZ = 0.3 / _OVERSHOOT_M
 _LEAST_LAG = 0.9  # Periods. With less, every bend of the path would be overshot.
 _LEAST_RATE, _RATE_SHARE = 9.0, 1.5  # The filter is quicker than the estimate by these.
+_RETURN_RATE = 30.0  # To a sender who has come to rest, as after an overshoot.
 _SPREADS, _SLEW = 1.4, 0.05  # How much jitter the lag allows for, and how fast it may change.
 _SAMPLES = 20.0  # The period and the jitter are measured over so many targets.
 _STILL_NOISE, _STILL_STEPS, _STILL_S = 1.3, 0.8, 0.2  # Within these, the sender is at rest.
@@ -127,7 +128,9 @@ class StreamFollower:
             return running
         if repeated or (np.abs(behind) > leap).any():  # A far goal is reached by a straight line.
             return PointToPoint(now_s, state, limits, target)
-        rate = min(2.6 / self._period_s, _LEAST_RATE + _RATE_SHARE * estimator.bandwidth, 90.0)
+        astray = not self._moving and (np.abs(behind) > 2 * estimator.noise + self._step).any()
+        rate = max(_LEAST_RATE + _RATE_SHARE * estimator.bandwidth, _RETURN_RATE * astray)
+        rate = min(2.6 / self._period_s, rate, 90.0)
         return Extrapolation(line, bounds, rate, target, overdue_s)
 
     def _keep_time(self, stamped_s: float, gap_s: float, age_s: float) -> float:

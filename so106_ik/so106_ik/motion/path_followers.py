@@ -25,7 +25,7 @@ _MAX_GAP_M, _MAX_GAP_RAD = 0.005, 0.03
 _FASTEST = (0.5, 3.0)
 _TWIST_REPLAN_S = 0.04
 _CHUNK_WINDOW_S = 1.2
-_CHUNK_CATCH_UP = 1.5
+_CHUNK_CATCH_UP, _PACED_CATCH_UP = 1.5, 1.02
 
 
 class PathFollower(Follower):
@@ -174,11 +174,13 @@ class ChunkFollower(PathFollower):
         solver: DifferentialIk,
         times_s: Array,
         poses: Array,
+        paced: bool,
     ) -> None:
         super().__init__(constraints, trajectory, solver)
         self.target = poses[-1]
         self.finished = False  # The last pose's time has been reached, met or not.
         self._times_s, self._poses = times_s, poses
+        self._catch_up = _PACED_CATCH_UP if paced else _CHUNK_CATCH_UP
         self._progress: tuple[float, Array] | None = None  # From then, a path time each STEP_S.
 
     def plan(self, now_s: float) -> None:
@@ -198,7 +200,7 @@ class ChunkFollower(PathFollower):
         grid = np.arange(reached_s + KNOT_S, stop_s - KNOT_S / 2, KNOT_S)
         times = np.concatenate([[reached_s], grid, [stop_s]])
         path = self._path(now_s, times - raw_s, self._at(times))
-        due = trajectory.follow(path, now_s, catch_up=_CHUNK_CATCH_UP)
+        due = trajectory.follow(path, now_s, catch_up=self._catch_up)
         if due is None:  # Let the path run on, as a stream of targets would.
             trajectory.brake(now_s)
             self.shortfall = self.explain(trajectory.end, self._at(times[1:2])[0])

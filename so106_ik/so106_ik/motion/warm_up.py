@@ -25,6 +25,6 @@ def warm_up(figures: Figures) -> None:
     twist = TwistFollower(*parts, 0.0)
     twist.set_twist(np.full(TWIST_SIZE, 0.01), True, 0.0)
     twist.plan(0.0)
-    ChunkFollower(*parts, floats([0.5, 1.0]), floats([home, far])).plan(0.0)
+    ChunkFollower(*parts, floats([0.5, 1.0]), floats([home, far]), False).plan(0.0)
     constraints.in_reach(far, figures.poses["home"])
     constraints.clearance.nearest(figures.poses["home"])

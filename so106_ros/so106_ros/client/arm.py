@@ -134,11 +134,13 @@ class Arm:
 
         Each corner is rounded from `blend_m` before it. A tight one is taken more slowly.
         """
-        from so106_ros.client.paths import timed_path
+        from so106_ros.client.paths import timed_path, twists
 
         targets = self.frame_pose(frame) @ arguments.poses(poses, ndim=3)
         times_s, path = timed_path(np.concatenate([[self.state.pose], targets]), speed_m_s, blend_m)
-        return _waited(self.send_pose_chunk(path, times_s=times_s + _PATH_LEAD_S), wait)
+        return _waited(
+            self._send_poses(path, times_s + _PATH_LEAD_S, None, twists(times_s, path)), wait
+        )
 
     def move_until_contact(
         self, shift_m: ArrayLike, speed_m_s: float = 0.03, *, frame: str = BASE_FRAME
@@ -254,11 +256,15 @@ class Arm:
     ) -> Motion:
         """As `send_chunk`, for tool poses (n × 4 × 4)."""
         stack = arguments.poses(poses, ndim=3)
-        times = arguments.step_times(len(stack), rate_hz, times_s)
+        return self._send_poses(stack, arguments.step_times(len(stack), rate_hz, times_s), start_s)
+
+    def _send_poses(
+        self, poses: Array, times: Array, start_s: float | None, twists: Array | None = None
+    ) -> Motion:
         self._commander.ready(topics.POSE_TRAJECTORY)
         start_s = self.now_s() if start_s is None else start_s
         self._commander.check_timely(start_s, times)
-        data = encode_pose_chunk(clock.from_system(start_s), times, stack)
+        data = encode_pose_chunk(clock.from_system(start_s), times, poses, twists)
         return self._commander.goal(topics.POSE_TRAJECTORY, lambda _: data, start_s + times)
 
     def stream_joints(self, positions: Joints) -> None:

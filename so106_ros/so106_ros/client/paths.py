@@ -76,3 +76,10 @@ def timed_path(poses: Array, speed_m_s: float, blend_m: float) -> tuple[Array, A
         np.interp(times_s, due_s, places[kept]).clip(0, len(poses) - 1)
     ).as_matrix()
     return times_s, timed
+
+
+def twists(times_s: Array, poses: Array) -> Array:
+    """The tool's velocity [m/s, rad/s] as it leaves each pose."""
+    turns = Rotation.from_matrix(poses[:, :3, :3])
+    steps = np.c_[np.diff(poses[:, :3, 3], axis=0), (turns[1:] * turns[:-1].inv()).as_rotvec()]
+    return np.vstack([steps / np.diff(times_s)[:, None], np.zeros_like(steps[0])])

@@ -36,6 +36,7 @@ class PoseChunk(NamedTuple):
     times_s: Array  # (n,)
     poses: Array  # (n, 4, 4)
     frame: str
+    paced: bool  # Its points have velocities: the sender means the speed, more than the times.
 
 
 def _layout(offset: int, widths: Sequence[int]) -> np.dtype[Any]:
@@ -142,11 +143,13 @@ def decode_chunk(data: bytes, now_s: float, source: Owner = Owner.DIRECT) -> Chu
     return Chunk(stamp_s, names, times_s, positions, given, source, Ticket(ticket_id, sent_s))
 
 
-def encode_pose_chunk(stamp_s: float | None, times_s: Array, poses: Array) -> bytes:
+def encode_pose_chunk(
+    stamp_s: float | None, times_s: Array, poses: Array, twists: Array | None = None
+) -> bytes:
     """Return a MultiDOFJointTrajectory of tool poses (n × 4 × 4) in `base_link`."""
     writer = Writer().header(stamp_s, BASE_FRAME).names([TOOL_FRAME])
     transforms = np.array([pose_values(pose) for pose in poses])
-    return _write_points(writer, times_s, _POSE_FIELDS, [transforms, None, None])
+    return _write_points(writer, times_s, _POSE_FIELDS, [transforms, twists, None])
 
 
 def decode_pose_chunk(data: bytes, now_s: float) -> PoseChunk:
@@ -162,4 +165,5 @@ def decode_pose_chunk(data: bytes, now_s: float) -> PoseChunk:
         raise Refusal(f"each point needs one transform, not {transforms.shape[1] // 7}")
     if not all(np.isfinite(values).all() or np.isnan(values).all() for values in unused):
         raise Refusal("a velocity or an acceleration holds NaN or infinity")
-    return PoseChunk(stamp_s, times_s, to_poses(transforms), frame_name(split_sent(frame_id)[0]))
+    frame, paced = frame_name(split_sent(frame_id)[0]), bool(np.nan_to_num(unused[0]).any())
+    return PoseChunk(stamp_s, times_s, to_poses(transforms), frame, paced)

@@ -17,7 +17,7 @@ from pathlib import Path
 from so106_core.documents import naming, read_document, user_path, write_atomically
 from so106_core.errors import So106Error
 from so106_core.robot import Figures
-from so106_description.figures import add_robot_argument, load_figures, tool_names
+from so106_description.figures import add_robot_argument, load_figures
 from so106_description.scene_file import load_scene
 from so106_sim.emulator import console, leader, mounting
 from so106_sim.emulator.bus import Emulator
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"faults and other orders:\n{console.HELP}\nTyped only: unplug, plug, help."
     add = parser.add_argument
     add_robot_argument(parser)
-    add("--tool", default="gripper", choices=tool_names(), help="none has no gripper servo")
+    add("--tool", default="gripper", help="gripper, none (no gripper servo) or a tool file")
     add("--scene", default="", metavar="F", help="obstacles, and the pose that the arm starts in")
     models = ", ".join(load_figures().servo_models)
     add("--servos", metavar="MODEL,...", help=f"one for all joints, or one for each: {models}")

@@ -4,7 +4,7 @@ import shlex
 from argparse import ArgumentParser
 
 from so106_core.robot import DEFAULT_ROBOT, Figures
-from so106_description.figures import add_robot_argument, tool_names
+from so106_description.figures import add_robot_argument
 
 _USUAL_TOOL = "gripper"
 
@@ -16,7 +16,7 @@ def add_port(parser: ArgumentParser, default: str = "the only USB serial port") 
 def add_arm(parser: ArgumentParser) -> None:
     add_robot_argument(parser)
     parser.add_argument(
-        "--tool", choices=tool_names(), default=_USUAL_TOOL, help="what is on the flange"
+        "--tool", default=_USUAL_TOOL, help="what is on the flange: gripper, none or a tool file"
     )
 
 
