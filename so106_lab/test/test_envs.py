@@ -51,8 +51,13 @@ def test_the_expert_succeeds_on_the_so101(name, action):
     assert expert_episode(env, seed=3)["is_success"]
 
 
+def test_a_stiff_expert_wipes_by_feel_inside_the_contact_limit():
+    info = expert_episode(make("Wipe", randomisation=RANGES), seed=19)
+    assert info["is_success"] and info["metrics"]["peak_force_n"] < 10, info
+
+
 def test_eval_runs_the_same_task():
-    sweep = Sweep(fixed={"task": "stack", "control_rate_hz": 100, "duration_s": 8}, episodes=1)
+    sweep = Sweep(fixed={"task": "stack", "control_rate_hz": 100, "duration_s": 9}, episodes=1)
     assert evaluate(sweep)["cells"][0]["episodes"][0]["success"]
 
 

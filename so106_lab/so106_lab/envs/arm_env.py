@@ -156,10 +156,11 @@ class ArmEnv(gymnasium.Env[Observation, Action]):
         return observation, float(success), ended, self._steps >= self._max_episode_steps, info
 
     def expert_action(self) -> Action:
-        """What the task's script would do now. It goes by the clock."""
+        """What the task's script would do now. It goes by the clock, and in `wipe` by feel too."""
         stack, player = self._running()
         seen = observe(stack, self.layout, player, self._condition, self.time_s, self.time_s)
-        action: Action = self._expert(seen)[0].astype(np.float32)
+        pressed_n = stack.backend.plant.contact_wrench()[2] if self.layout.press_n else None
+        action: Action = self._expert(seen, pressed_n)[0].astype(np.float32)
         action.clip(self._actions.low, self._actions.high, out=action)
         return action
 

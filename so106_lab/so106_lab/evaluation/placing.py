@@ -52,12 +52,12 @@ class PickPlace(Task):
                 [0.0, *home, 0.0],
                 [1.4, *here, grip + 0.06, wide],
                 [2.4, *here, grip, wide],
-                [3.4, *here, grip, tight],
-                [4.1, *here, placed + 0.05, tight],
-                [5.3, *there, placed + 0.05, tight],
-                [6.2, *there, placed, tight],
-                [7.0, *there, placed, 0.06],
-                [7.8, *there, placed + 0.07, 0.06],
+                [4.0, *here, grip, tight],  # Under their force cap, stiff jaws close at 35 mm/s.
+                [4.8, *here, placed + 0.05, tight],
+                [6.0, *there, placed + 0.05, tight],
+                [6.9, *there, placed, tight],
+                [7.7, *there, placed, 0.06],
+                [8.5, *there, placed + 0.07, 0.06],
             ]
         )
         self._there = self._held = False

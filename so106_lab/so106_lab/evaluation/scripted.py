@@ -15,11 +15,12 @@ from so106_lab.evaluation.world import Task
 
 # How far past a surface to aim [m]. A spring needs depth to make force; a stiff arm needs little.
 SOFT_PRESS_M, STIFF_PRESS_M = 0.03, 0.003
+_GIVE_M_S_N = 0.002  # How fast the aim rises for each newton too many.
 _MEND_S = 0.25  # Relative actions mend their drift in this time, or in two chunks if that is more.
 
 
 class Scripted:
-    """Goes by the clock and by what it is told, and ignores force. The same for every condition."""
+    """Goes by the clock and by what it is told. The same for every condition."""
 
     def __init__(self, task: Task, kinematics: Kinematics, backend: BackendInfo) -> None:
         self._task, self._kinematics, dof = task, kinematics, kinematics.figures.dof
@@ -29,10 +30,17 @@ class Scripted:
         # A servo whose goal trails it by the loop's delay drags like a damper.
         trailing = floats(backend.stiffness) * (backend.delay_s + 1 / backend.rate_hz)
         self._drag = (trailing + backend.damping)[:dof] + [model.viscous for model in models]
+        self._raised_m = self._felt_s = 0.0
 
-    def __call__(self, seen: Observation) -> Array:
+    def __call__(self, seen: Observation, pressed_n: float | None = None) -> Array:
+        """Given the true force from below, a stiff arm gives way to keep the task's `press_n`."""
         times_s = seen.time_s + np.arange(seen.steps + 1) / seen.rate_hz
         script = self._task.script(times_s, seen.goal[:3, 3], seen.goal_velocity)
+        if pressed_n is not None and seen.interface != "impedance":
+            speed = _GIVE_M_S_N * (pressed_n - self._task.press_n)
+            self._raised_m = max(self._raised_m + speed * (seen.time_s - self._felt_s), 0.0)
+            self._felt_s = seen.time_s
+            script[:, 2] += self._raised_m
         poses = [self._task.pose(point) for point in script]
         return floats(np.column_stack([self._arm_actions(seen, poses), script[1:, 3]]))
 

@@ -135,7 +135,7 @@ class Wipe(Task):
     """Wipe 90 % of a 100 mm strip with at least 1 N, on a table top of the wrong height."""
 
     instruction = "Wipe across the red mark."
-    duration_s, touches = 9.0, True
+    duration_s, touches, press_n = 9.0, True, 3.0
     _TOP_M, _LENGTH_M, _PATCHES = 0.025, 0.1, 20
 
     def __init__(self, brief: Brief) -> None:

@@ -67,6 +67,7 @@ class Task(ABC):
         route: A row for each waypoint: time [s], x, y, z and the gripper's opening.
         start: The arm's joints at the start. By default, the tool is at the first waypoint.
         tells_goal: False if the goal can be read from the loose objects.
+        press_n: If not 0, how hard a script that can feel the contact should press down.
     """
 
     instruction: str  # For a policy that reads language.
@@ -76,6 +77,7 @@ class Task(ABC):
     cameras: tuple[Camera, ...] = ()
     pitch_rad = math.pi / 2  # How far below level the tool points.
     touches = False
+    press_n = 0.0
     obstacles: tuple[Obstacle, ...] = ()
     fixtures: tuple[Obstacle, ...] = ()
     goal: Array
