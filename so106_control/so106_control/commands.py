@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,10 @@ def _check_size(
 
 
 def _check_inside(values: Array, names: tuple[str, ...], at: list[int], info: BackendInfo) -> None:
+    if values.shape == (len(at),):  # The usual case, found cheaply.
+        pairs = zip(at, values.tolist(), strict=True)
+        if all(info.lower[i] <= value <= info.upper[i] for i, value in pairs):
+            return
     check_positions(values, names, floats(info.lower)[at], floats(info.upper)[at])
 
 
@@ -54,7 +59,7 @@ def check_target(target: JointTarget, info: BackendInfo, now_s: float) -> tuple[
     check_stamp(target.stamp_s, now_s, streamed=True)
     indices = joint_indices(target.names, info.names)
     given = {"position": target.position, "velocity": target.velocity, "effort": target.effort}
-    given = {kind: values for kind, values in given.items() if not np.isnan(values).all()}
+    given = {kind: row for kind, row in given.items() if not all(map(math.isnan, row.tolist()))}
     if not given:
         raise Refusal("the target has no positions, velocities or efforts but nan")
     for kind, values in given.items():

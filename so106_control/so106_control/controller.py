@@ -148,11 +148,11 @@ class Controller:
         self, gripper: GripperControl, kind: str, target: JointTarget, place: int
     ) -> None:
         # Beside arm joints, an effort is more likely an echo of joint_states than a force cap.
-        capped = np.isfinite(target.effort).any() and (kind == "effort" or len(target.names) == 1)
+        capped = (kind == "effort" or len(target.names) == 1) and np.isfinite(target.effort).any()
         force_n = float(target.effort[place]) if capped else 0.0
         gripper.set_force(force_n)
         if kind == "position":
-            gripper.channel.position(target.stamp_s, [0], target.position[[place]])
+            gripper.channel.position(target.stamp_s, [0], target.position[place : place + 1])
         elif kind == "velocity":
             gripper.channel.velocity([0], target.velocity[[place]])
         else:  # Open or close, at no more than this force.

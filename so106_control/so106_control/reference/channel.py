@@ -11,7 +11,7 @@ from so106_control.reference.chunks import BLEND_S, ChunkMotion, Knots
 from so106_control.reference.generator import ReferenceGenerator
 from so106_control.reference.motion import Jog, PointToPoint
 from so106_control.reference.stream import Sample, StreamFollower
-from so106_core.arrays import Array
+from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
 from so106_core.interface.commands import COMMAND_TIMEOUT_S, MAX_RESIDUAL_RAD, STREAM_PERIOD_S
 
@@ -61,6 +61,9 @@ class Channel:
     def _widened(self, columns: Sequence[int], values: Array, *, hold: bool) -> Array:
         """Give every joint a column: those left out get their resting place, or zero."""
         count = self.generator.state.shape[1]
+        if list(columns) == list(range(count)):
+            self._held = None if hold else self._held
+            return floats(values)
         full = np.zeros((*values.shape[:-1], count))
         if hold and len(columns) < count:
             if self._held is None or self._held[0] != set(columns):  # Once, or it could creep.
@@ -73,8 +76,8 @@ class Channel:
 
     def _reachable(self, target: Array) -> Array:
         generator = self.generator
-        inside = target.clip(generator.limits[0], generator.limits[1])
-        if (inside != target).any():
+        inside: Array = np.minimum(np.maximum(target, generator.limits[0]), generator.limits[1])
+        if inside.tolist() != target.tolist():
             generator.acted["joint_limit"] = generator.time_s
         return inside
 
@@ -86,9 +89,9 @@ class Channel:
         self._waiting.clear()
         target = self._widened(columns, values, hold=True)
         unwrapped = stream.unwrapped(target, generator.time_s)
-        self.wrapped = np.flatnonzero(
-            self._reachable(unwrapped) != self._reachable(target)
-        ).tolist()
+        inside, self.wrapped = self._reachable(target), []
+        if unwrapped is not target:
+            self.wrapped = np.flatnonzero(self._reachable(unwrapped) != inside).tolist()
         if velocity is not None:
             velocity = self._widened(columns, velocity, hold=False)
         now = generator.time_s, generator.base_state(), generator.limits, generator.motion

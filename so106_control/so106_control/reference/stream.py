@@ -16,6 +16,7 @@ from so106_control.reference.limits import ACCELERATION, JERK, LOWER, UPPER, VEL
 from so106_control.reference.motion import ConstantVelocity, Motion, PointToPoint
 from so106_core.arrays import Array
 from so106_core.chain import forward
+from so106_core.compiled import LEAF, kernel
 from so106_core.interface.commands import STREAM_PERIOD_S
 
 # How far past its last target a stream that stops dead may carry: the tool, and any joint.
@@ -31,6 +32,56 @@ _STILL_NOISE, _STILL_STEPS, _STILL_S = 1.3, 0.8, 0.2  # Within these, the sender
 _EXACT_AFTER_S = 0.5  # A target that has repeated for so long is met exactly.
 _WRAPPED_FOR_S = 2.0
 _AHEAD_S, _AHEAD_STEPS, _PULL_HZ = 0.1, 12.0, 0.5  # See `_at_velocity`.
+
+
+@kernel(**LEAF)
+def _leaps(
+    gap: Array, velocity: Array, ahead_s: float, noise: Array, limits: Array, dt: float, step: float
+) -> bool:
+    """Whether a gap, less the way in `ahead_s`, is more than a stream could cover in `dt`."""
+    for i in range(len(gap)):
+        most = limits[VELOCITY, i] * (dt + 0.04) + 6 * noise[i] + 20 * step
+        if abs(gap[i] - ahead_s * velocity[i]) > most:
+            return True
+    return False
+
+
+@kernel(**LEAF)
+def _stirs(
+    shift: Array, velocity: Array, noise: Array, step: float, count: float
+) -> tuple[bool, bool]:
+    """Whether the sender's shift, and whether its velocity, is more than noise."""
+    doubt = 1.0 + _SAMPLES / (_SAMPLES / 2 + count**1.5)  # At first little is known.
+    shifted = swift = False
+    for i in range(len(shift)):
+        band = max(_STILL_NOISE * noise[i], _STILL_STEPS * step) * doubt
+        shifted, swift = (
+            shifted or abs(shift[i]) > band,
+            swift or abs(velocity[i]) * _STILL_S > band,
+        )
+    return shifted, swift
+
+
+@kernel(**LEAF)
+def _limit(velocity: Array, limits: Array) -> tuple[float, float]:
+    """Clip a velocity in place. Returns the top speed, and the way to brake as a time at speed."""
+    fastest = braking_s = 0.0
+    for i in range(len(velocity)):
+        velocity[i] = min(max(velocity[i], -limits[VELOCITY, i]), limits[VELOCITY, i])
+        speed = abs(velocity[i]) + 1e-9
+        peak = min(limits[ACCELERATION, i], math.sqrt(speed * limits[JERK, i]))
+        fastest = max(fastest, speed)
+        braking_s = max(braking_s, (speed / peak + peak / limits[JERK, i]) / 2)
+    return fastest, braking_s
+
+
+@kernel(**LEAF)
+def _surround(
+    position: Array, velocity: Array, reach_s: float, noise: Array, noisy: bool, bounds: Array
+) -> None:
+    for i in range(len(position)):
+        room = (abs(velocity[i]) + 1e-9) * reach_s + (noise[i] if noisy else 0.0)
+        bounds[0, i], bounds[1, i] = position[i] - room, position[i] + room
 
 
 class Sample(NamedTuple):
@@ -73,6 +124,7 @@ class StreamFollower:
 
     def __init__(self, step: float, chain: Array | None = None) -> None:
         self._step, self._chain = step, chain
+        self._turns: Array | None = None  # None until a target wraps.
         self.forget()
 
     def forget(self) -> None:
@@ -85,13 +137,17 @@ class StreamFollower:
         """A sender's angle that jumps by a turn has passed through ±π, and has not turned back."""
         last, gap_s = self._last, now_s - self._arrived_s
         if last is None or self._chain is None or gap_s > _WRAPPED_FOR_S:
-            self._turns = np.zeros(len(position))
-        else:
+            self._turns = None
+        elif self._turns is not None or math.dist(position, last.position) > math.pi:
             jump = position - last.position
             wraps = np.round(jump / math.tau) * (np.abs(jump) > 0.75 * math.tau)
             near = np.abs(jump - math.tau * wraps) < 0.25 * math.tau
-            self._turns = (self._turns - wraps * (gap_s <= STREAM_PERIOD_S)) * near
-        return position + math.tau * self._turns
+            turns = 0.0 if self._turns is None else self._turns
+            self._turns = (turns - wraps * (gap_s <= STREAM_PERIOD_S)) * near
+        return self._turned(position)
+
+    def _turned(self, position: Array) -> Array:
+        return position if self._turns is None else position + math.tau * self._turns
 
     def motion(
         self, sample: Sample, now_s: float, state: Array, limits: Array, running: Motion | None
@@ -99,8 +155,8 @@ class StreamFollower:
         """Take one more target, after `unwrapped` has, and return the motion that follows."""
         last, gap_s = self._last, now_s - self._arrived_s
         self._last, self._arrived_s = sample, now_s
-        target = (sample.position + math.tau * self._turns).clip(limits[LOWER], limits[UPPER])
-        if last is None or not np.array_equal(sample.position, last.position):
+        target = np.minimum(np.maximum(self._turned(sample.position), limits[LOWER]), limits[UPPER])
+        if last is None or sample.position.tolist() != last.position.tolist():
             self._changed_s = now_s
         if last is None or gap_s > STREAM_PERIOD_S:
             self._count, self._held, self._moving = 0.0, target, False
@@ -115,18 +171,18 @@ class StreamFollower:
             return Extrapolation(line, None, 40.0, target, overdue_s)
 
         estimator = self._estimator
-        leap = limits[VELOCITY] * (dt_s + 0.04) + 6 * estimator.noise + 20 * self._step
-        if (np.abs(target - estimator.position - dt_s * estimator.velocity) > leap).any():
+        leap = estimator.noise, limits, dt_s, self._step
+        if _leaps(target - estimator.position, estimator.velocity, dt_s, *leap):
             estimator.jump(target)
         else:
             estimator.update(target, dt_s, self._period_s)
         line, bounds = self._trail(sample, limits)
         assert line.velocity is not None
-        behind = line.position + (now_s - line.time_s) * line.velocity - state[0]
+        far = _leaps(state[0] - line.position, line.velocity, now_s - line.time_s, *leap)
         repeated = now_s - self._changed_s > _EXACT_AFTER_S
         if isinstance(running, PointToPoint) and np.array_equal(running.target, target):
             return running
-        if repeated or (np.abs(behind) > leap).any():  # A far goal is reached by a straight line.
+        if repeated or far:  # A far goal is reached by a straight line.
             return PointToPoint(now_s, state, limits, target)
         astray = not self._moving and (np.abs(behind) > 2 * estimator.noise + self._step).any()
         rate = max(_LEAST_RATE + _RATE_SHARE * estimator.bandwidth, _RETURN_RATE * astray)
@@ -152,23 +208,18 @@ class StreamFollower:
         """Return the line to follow, and the bounds (2 × n) within which the arm must stop."""
         position, velocity = self._estimator.position, self._estimator.velocity
         noise = self._estimator.noise
-        band = np.maximum(_STILL_NOISE * noise, _STILL_STEPS * self._step)
-        band *= 1.0 + _SAMPLES / (_SAMPLES / 2 + self._count**1.5)  # At first little is known.
-        left = self._moving or bool((np.abs(position - self._held) > band).any())
-        self._moving = left and bool((np.abs(velocity) * _STILL_S > band).any())
-        self._held = position if left else self._held
-        if not self._moving:  # The least stir of the reference would rattle the arm's backlash.
-            position, velocity = self._held, 0.0 * velocity
-        velocity = velocity.clip(-limits[VELOCITY], limits[VELOCITY])
-        speed = np.abs(velocity) + 1e-9
-        peak = np.minimum(limits[ACCELERATION], np.sqrt(speed * limits[JERK]))
-        braking_s = float((speed / peak + peak / limits[JERK]).max()) / 2
+        shifted, swift = _stirs(position - self._held, velocity, noise, self._step, self._count)
+        left = self._moving or shifted
+        self._moving, self._held = left and swift, position if left else self._held
+        # The least stir of the reference would rattle the arm's backlash.
+        position, velocity = self._held, self._moving * velocity
+        fastest, braking_s = _limit(velocity, limits)
         reach_s = 0.0
         if sample.velocity is None:
-            pace = float(speed.max()) / (_OVERSHOOT_STEPS * self._step)  # Overshoots a second.
+            pace = fastest / (_OVERSHOOT_STEPS * self._step)  # Overshoots a second.
             if self._chain is not None:
                 tool = forward(self._chain, position)[1][:3] @ velocity
-                pace = max(pace, math.sqrt(tool @ tool) / _OVERSHOOT_M)
+                pace = max(pace, math.hypot(*tool.tolist()) / _OVERSHOOT_M)
             swift_s = min((pace / _SWIFT_HZ) ** 3 / pace, braking_s)
             reach_s = min(max(1.0 / pace, swift_s), 0.2)
         lag_s = self._wait_s + _SPREADS * self._wait_spread_s + braking_s - reach_s
@@ -177,9 +228,9 @@ class StreamFollower:
         most_s = self._period_s * _SLEW * (1.0 + (self._estimator.bandwidth / 15.0) ** 2)
         most_s = most_s if self._moving and self._count > 4.0 else math.inf
         self._lag_s += min(max(lag_s - self._lag_s, -most_s), most_s)
-        room = speed * reach_s + (noise if sample.velocity is None else 0.0)
-        line = Sample(sample.time_s + self._lag_s, position, velocity)
-        return line, np.array([position - room, position + room])
+        bounds = np.empty((2, len(position)))
+        _surround(position, velocity, reach_s, noise, sample.velocity is None, bounds)
+        return Sample(sample.time_s + self._lag_s, position, velocity), bounds
 
     def _at_velocity(
         self, sample: Sample, now_s: float, dt_s: float, state: Array, limits: Array
