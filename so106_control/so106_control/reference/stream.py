@@ -184,7 +184,9 @@ class StreamFollower:
             return running
         if repeated or far:  # A far goal is reached by a straight line.
             return PointToPoint(now_s, state, limits, target)
-        astray = not self._moving and (np.abs(behind) > 2 * estimator.noise + self._step).any()
+        astray = False
+        if not self._moving:  # The line is then at rest.
+            astray = (np.abs(line.position - state[0]) > 2 * estimator.noise + self._step).any()
         rate = max(_LEAST_RATE + _RATE_SHARE * estimator.bandwidth, _RETURN_RATE * astray)
         rate = min(2.6 / self._period_s, rate, 90.0)
         return Extrapolation(line, bounds, rate, target, overdue_s)
