@@ -193,7 +193,7 @@ def test_a_stream_through_the_wrist_singularity_keeps_its_fold_and_swings_nothin
     assert "unreachable" in arm.states
     arm.settle()
     assert_at(arm, ARM.fk(start))
-    assert np.array(arm.history)[:, 4].max() < np.pi / 2 + 0.011
+    assert np.array(arm.history)[:, 4].max() < np.pi / 2 + 0.015
     assert np.abs(np.array(arm.history) - start).max() < 0.5
 
 

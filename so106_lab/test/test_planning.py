@@ -86,7 +86,7 @@ def test_a_dead_planner_leaves_the_arm_at_rest_and_clear(dies_after_s):
     stack = set_off(WALL, RIGHT)
     stack.run(dies_after_s)
     stack.planner.update = lambda *_: None
-    stack.run(2.0, lambda: assert_untouched(stack))
+    stack.run(3.0, lambda: assert_untouched(stack))
     assert stack.view().state == "holding" and not stack.view().velocity.any()
 
 

@@ -18,9 +18,9 @@ from so106_planner.spline import SPEED, STEP_S, Plan
 
 _KNOTS = 4
 _ROUNDS, _SAMPLES, _ELITES = 3, 16, 4
-_WIDE_SAMPLES = 6  # Of each round's, these owe nothing to the last plan.
+_WIDE_SAMPLES = 8  # Of each round's, these owe nothing to the last plan.
 _PACES = (1.0, 0.75, 0.5, 0.3, 0.15)
-_QUICK_STEPS = (2, 4)
+_QUICK_STEPS = (2, 4, 7, 11)
 _SAMPLES_TO_PROVE = 3
 _REACH_EDGES = 64
 
@@ -86,6 +86,15 @@ class SamplingMpc:
         edge, behind, _ = project(self._route, q, 0, edges)
         return self._route[min(edge + 1 + (behind > 0.5), len(self._route) - 1) :]
 
+    def _reach(self) -> Array:
+        """The place on the route that the horizon's end could reach, were nothing in the way."""
+        origin = self._history[-1]
+        points = np.vstack([origin, self._ahead_of(origin, 4)[:, : len(origin)]])
+        times_s = np.abs(np.diff(points, axis=0, prepend=[origin]) / self._limits[SPEED]).max(
+            axis=1
+        )
+        return floats([np.interp(self._steps * STEP_S, times_s.cumsum(), q) for q in points.T])
+
     def _seeds(self) -> list[Array]:
         """The last plan extended, walks along the route, the last plan as it is, and a stop."""
         origin = self._history[-1]
@@ -97,7 +106,7 @@ class SamplingMpc:
         quick = self._walk(ahead, _PACES[0])
         seeds += [quick, *(self._walk(ahead, pace) for pace in _PACES[1:])]
         if self._kept > 1:  # Only the first steps are ever made: the rest must just leave a way on.
-            for keep in _QUICK_STEPS:
+            for keep in (keep for keep in _QUICK_STEPS if keep < self._steps):
                 beyond = self._ahead_of(quick[keep - 1], _REACH_EDGES)
                 seeds += [self._walk(beyond, pace, keep, quick) for pace in _PACES[2:4]]
         if self._guided:
@@ -114,7 +123,7 @@ class SamplingMpc:
         shares = np.arange(1, _KNOTS + 1) / _KNOTS
         leg = self._limits[SPEED] * self._steps * STEP_S / _KNOTS  # Top speed, knot to knot.
         standing = self._history[-1] - base[np.ceil(shares * self._steps).astype(int) - 1]
-        onward = self._walk(self._ahead_of(self._history[-1], 4), 1.0)[-1] - self._history[-1]
+        onward = self._reach() - self._history[-1]
         mean, spread = np.zeros_like(standing), np.tile(0.3 * leg, (_KNOTS, 1))
         found = []
         for _ in range(_ROUNDS):
@@ -125,7 +134,9 @@ class SamplingMpc:
             # Wide samples wander from where the arm is. Half are detours that end on the route.
             wander = 0.5 * leg * noise[:_WIDE_SAMPLES]
             wander[::2] += shares[:, None] * (onward - wander[::2, -1:])
-            knots[:_WIDE_SAMPLES] = standing + wander
+            # At half speed, any turn keeps the acceleration limit.
+            legs = np.diff(wander, axis=1, prepend=0.0).clip(-leg / 2, leg / 2)
+            knots[:_WIDE_SAMPLES] = standing + legs.cumsum(axis=1)
             waypoints, results = _try_knots(self._rollouts, base, knots, until)
             elites = [i for i in results[:, 0].argsort()[:_ELITES] if results[i, 0] < 1e9]
             if not elites:

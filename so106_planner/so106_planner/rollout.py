@@ -35,7 +35,7 @@ from so106_planner.spline import (
 REMAINING = -1
 FORBIDDEN = 100.0  # A rollout that costs this much breaks a limit or a margin.
 
-_WALK_SHARE, _PROOF_SHARE = 0.7, 0.85  # Of the speed at which the controller lets the arm close.
+_WALK_SHARE, _PROOF_SHARE = 0.8, 0.92  # Of the speed at which the controller lets the arm close.
 _CREEP_RAD = 0.002  # In one step: so slow that it may near anything.
 _STRIDE = 3  # Steps between the poses that a rollout is priced at.
 _WINDOW = 8  # Edges of the route that one stride can pass.

@@ -18,16 +18,16 @@ from so106_core.interface.view import ActionSchema
 LOWER, UPPER, SPEED, ACCELERATION, JERK = range(5)  # The rows of `limits`.
 
 STEP_S = 0.04
-_LEAST_TAPS, _MOST_TAPS = 6, 20  # Of the moving average.
+_LEAST_TAPS, _MOST_TAPS = 5, 20  # Of the moving average.
 _LOOK_BACK = 16  # Steps for which the curve's past is kept, to compare with a late reference.
 _PAST_LIMIT_RAD = 0.9 * ARM_SLACK_RAD  # The controller refuses a chunk much further past a limit.
-_SPEED_SHARE = 0.99  # The controller follows a chunk exactly only inside its limits.
-LIMIT_SHARE = 0.92  # Likewise, of the acceleration and the jerk.
+_SPEED_SHARE = 0.98  # The controller follows a chunk exactly only inside its limits.
+LIMIT_SHARE = 0.985  # Likewise, of the acceleration and the jerk.
 
 
 def _gain(acceleration: Array, jerk: Array) -> Array:
     """The speed that a start or a stop may gain or lose in one step [rad/s]."""
-    return 0.98 * LIMIT_SHARE * STEP_S * np.minimum(acceleration, jerk * STEP_S)
+    return 0.998 * LIMIT_SHARE * STEP_S * np.minimum(acceleration, jerk * STEP_S)
 
 
 def taps_for(limits: Array) -> int:

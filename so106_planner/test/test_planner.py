@@ -71,6 +71,7 @@ def test_a_seed_repeats_and_another_differs(rig):
     [
         (False, 0.2, "blocked"),
         (False, 3.0, "reached"),
+        (True, 0.1, "reached"),
         (True, 0.2, "reached"),
         (True, 3, "reached"),
     ],
