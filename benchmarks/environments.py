@@ -11,6 +11,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MUJOCO_GL", "egl")  # so101-nexus would look for a screen.
 
 import gymnasium
 import mujoco

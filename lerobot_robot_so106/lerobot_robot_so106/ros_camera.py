@@ -13,6 +13,8 @@ from so106_ros import topics
 from so106_ros.runtime.observer import Observer
 from so106_ros.wire.images import decode_image
 
+_WAKING_S = 5.0
+
 
 @CameraConfig.register_subclass("ros")
 @dataclass(kw_only=True)
@@ -31,7 +33,7 @@ class RosCamera(Camera):
         super().__init__(config)
         self.config = config
         self._topic = replace(topics.of_camera("any")[0], name=config.topic, delivery="any")
-        self._read = b""
+        self._read, self._asked_s = b"", time.monotonic()
 
     @property
     def is_connected(self) -> bool:
@@ -72,12 +74,20 @@ class RosCamera(Camera):
         return self._decode(kept[-1])
 
     def read_latest(self, max_age_ms: int = 500) -> Picture:
+        """After a pause of the caller's own, wait a while for a camera that has paused too.
+
+        LeRobot encodes video between episodes, which can starve a simulated camera.
+        """
         observer = self._connected()
         observer.poll()
+        asked_s, self._asked_s = self._asked_s, time.monotonic()
         if not (kept := observer.watch(self._topic)):
             return self.async_read(max_age_ms)
-        if (age_s := time.monotonic() - observer.heard_s[self._topic]) > max_age_ms / 1000:
-            raise TimeoutError(f"the camera on {self.config.topic} fell silent {age_s:.1f} s ago")
+        if self._asked_s - observer.heard_s[self._topic] > max_age_ms / 1000:
+            last, paused = kept[-1], self._asked_s - asked_s > max_age_ms / 1000
+            if not (paused and observer.until(lambda: kept[-1] is not last, _WAKING_S)):
+                silent = f"fell silent {time.monotonic() - observer.heard_s[self._topic]:.1f} s ago"
+                raise TimeoutError(f"the camera on {self.config.topic} {silent}")
         return self._decode(kept[-1])
 
     def disconnect(self) -> None:

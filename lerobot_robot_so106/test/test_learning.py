@@ -1,6 +1,7 @@
 """Demonstrations, the environments, the ROS camera and the chunk rollout, in real LeRobot."""
 
-from threading import Event
+import time
+from threading import Event, Timer
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ pytest.importorskip("lerobot", minversion="0.7")
 pytest.importorskip("datasets")
 
 import torch
+from lerobot.cameras import make_cameras_from_configs
 from lerobot.datasets import LeRobotDataset
 from lerobot.envs import make_env
 from lerobot.robots import make_robot_from_config
@@ -44,6 +46,24 @@ def test_demonstrations_load_and_match_the_environment(tmp_path, capsys):
         assert np.array_equal(seen[key][0], dataset[0][key])
     assert main(arguments) == 1
     assert "exists already" in capsys.readouterr().err
+
+
+def test_a_camera_may_pause_while_lerobot_does():
+    import psutil
+
+    options = Options(namespace=private_namespace("test"), realtime=False)
+    topic = f"/{options.namespace}/camera/front/image_raw"
+    (camera,) = make_cameras_from_configs({"front": RosCameraConfig(topic=topic)}).values()
+    with RunningStack(options, only=("sim",)) as rig, camera:
+        (drawing,) = psutil.Process(rig.pid("sim")).children()
+        drawing.suspend()
+        try:
+            with pytest.raises(TimeoutError, match="fell silent"):
+                rig.wait(lambda: camera.read_latest() is None, "the picture to grow old")
+            time.sleep(0.6)  # As when it saves an episode.
+        finally:
+            Timer(0.1, drawing.resume).start()
+        assert camera.read_latest().shape == (240, 320, 3)
 
 
 class Turning:
