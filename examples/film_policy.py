@@ -21,8 +21,8 @@ from so106_sim.rendering import Renderer, Snapshot
 folder, out = sys.argv[1:]
 policy = get_policy_class("act").from_pretrained(folder)
 prepare, finish = make_pre_post_processors(policy.config, folder)
-env = gymnasium.make("so106/PickPlace-v0").unwrapped
-front = replace(BUILT_IN["front"], fov=0.68, width=400, height=300)
+env = gymnasium.make("so106/PickPlace-v0", end_on_success=False, duration_s=9).unwrapped
+front = replace(BUILT_IN["front"], fov=0.78, width=400, height=300)
 cameras = [front, replace(BUILT_IN["wrist"], width=240, height=300)]
 
 frames = []
