@@ -35,12 +35,14 @@ def episode(env: ArmEnv, seed: int, noise_rad: float) -> list[dict[str, Any]] | 
     """Return an episode's frames, or None if the expert failed.
 
     The arm is pushed off the script by the noise, and the action that is kept is the script's own.
-    So the data shows the way back (DART; Laskey and others, 2017).
+    So the data shows the way back (DART; Laskey and others, 2017). The noise ends with the script,
+    or the tool could not rest within a few millimetres of its goal.
     """
     observation, info = env.reset(seed=seed)
     random, dof, frames = np.random.default_rng(seed), env.figures.dof, []
     kept, offset = np.exp(-1 / (_WANDER_S * env.fps)), np.zeros(len(env.figures.names))
-    while env.time_s < env.layout.route[-1, 0] + _REST_S:
+    end_s = env.layout.route[-1, 0]
+    while env.time_s < end_s + _REST_S:
         action = env.expert_action()
         pictures = {f"{OBS_IMAGES}.{k}": v for k, v in observation.get("pixels", {}).items()}
         state = {
@@ -49,7 +51,7 @@ def episode(env: ArmEnv, seed: int, noise_rad: float) -> list[dict[str, Any]] | 
         }
         frames.append({**state, **pictures, ACTION: action, "task": env.task_description})
         offset[:dof] = kept * offset[:dof] + np.sqrt(1 - kept**2) * random.normal(0, noise_rad, dof)
-        observation, _, failed, _, info = env.step(action + offset)
+        observation, _, failed, _, info = env.step(action + offset * (env.time_s < end_s))
         if failed:
             return None
     return frames if info["is_success"] else None

@@ -51,7 +51,7 @@ def test_demonstrations_load_and_match_the_environment(tmp_path, capsys):
 def test_a_camera_may_pause_while_lerobot_does():
     import psutil
 
-    options = Options(namespace=private_namespace("test"), realtime=False)
+    options = Options(namespace=private_namespace("test"), scene="pick_place", realtime=False)
     topic = f"/{options.namespace}/camera/front/image_raw"
     (camera,) = make_cameras_from_configs({"front": RosCameraConfig(topic=topic)}).values()
     with RunningStack(options, only=("sim",)) as rig, camera:
