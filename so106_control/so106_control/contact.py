@@ -36,6 +36,7 @@ _PRESS_HZ = 5.0  # How quickly the force is brought to `_HOLD_SHARE`.
 # Off the surface by `_LEFT_M`, the arm gathers speed from a creep. `_FORGET_M` further, it is free.
 _LEFT_M, _FORGET_M, _CREEP_M_S, _WARY_S = 0.005, 0.03, 0.015, 1.0
 _CONE_RAD = math.radians(30)  # Friction may tilt a force this far from the surface's normal.
+_SLID_M, _MOST_TILT, _PRESSED_M = 0.005, 0.8, 0.001
 _PEAK, _ALLOWED, _EXCESS, _STUCK = range(4)  # The rows of the memory.
 
 
@@ -160,8 +161,18 @@ class ContactMonitor:
         self._law.weights[:], self._memory[:] = self._baseline, 0.0
         self._law.table["frozen"] = 1.0
 
+    def _learn_surface(self, point: Array, pressing: bool) -> None:
+        """The way that the arm has slid lies in the surface, whatever the first force suggested."""
+        way = point - self._touched
+        if (length_m := math.sqrt(way @ way)) > _SLID_M:
+            inward = -(way @ self._normal) / length_m
+            if abs(inward) < _MOST_TILT and (pressing or inward > 0.0):
+                normal = self._normal + inward * way / length_m
+                self._normal, self._touched = normal / np.linalg.norm(normal), point
+
     def _follow(self, hold_n: float, opposed: bool) -> None:
         table, (point, jacobian) = self._law.table, self._jacobian(self._place)
+        self._learn_surface(point, self._normal @ jacobian @ table["error"] < -_PRESSED_M)
         past_m = abs((point - self._touched) @ self._normal) - _LEFT_M
         if past_m > _FORGET_M * opposed:  # It has left, or has found the way free.
             self.touch, table["frozen"] = None, 0.0

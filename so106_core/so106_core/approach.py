@@ -24,6 +24,7 @@ _PASSING_M_S, _PASSING_HZ, _ON_IT_M = 0.025, 13.0, 0.002
 _WIPING_M_S, _WIPING_HZ = 0.22, 6.0
 _HAND_M = 0.1  # How far the hand's corners are from the tool point, and the elbow from its axes.
 FARTHEST_M = 0.25  # Nothing further away than this limits the speed.
+_RAISE_SHARE = 0.65  # A held object is set down at the speed that the rest of its raise allows.
 _STEP_RAD = 2e-3
 
 
@@ -63,6 +64,13 @@ def hand_speed(jacobian: Array, velocity: Array) -> float:
 
 
 @kernel
+def raised(packed: Array, pair: int) -> float:
+    """How much nearer than its distance a pair may be, if it is of a held object [m]."""
+    box = int(packed[0, layout.FIRST_BOX] + packed[1 + pair, layout.OWN])
+    return float(packed[box, layout.RAISE])
+
+
+@kernel
 def least_time(
     packed: Array, start: Array, end: Array, opening: float, compliant: bool, floor_s: float
 ) -> tuple[float, int, int]:
@@ -79,7 +87,7 @@ def least_time(
     work += measure_pairs(packed, end, opening, after)[1]
     time_s, slowest = floor_s, -1
     for pair in range(len(before)):
-        middle = (before[pair] + after[pair]) / 2
+        middle = (before[pair] + after[pair]) / 2 - _RAISE_SHARE * raised(packed, pair)
         needs_s = (before[pair] - after[pair]) / approach_speed(middle, compliant)
         if needs_s > time_s:
             time_s, slowest = needs_s, pair

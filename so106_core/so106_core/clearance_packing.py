@@ -37,7 +37,7 @@ TABLE, OBSTACLES = -1, -2
 CLOSE_GAIN = 10.0  # The gap between the links of `Figures.close_pairs` counts this many times.
 # A held object is checked as if it were this much higher. So it keeps the margins from all sides,
 # but can just touch a surface under it, to be set down.
-RAISED_M = 0.008
+RAISED_M = 0.0075
 _MOUNTED_M, _FAR_M = RAISED_M + 0.012, 1e9
 _CORNERS = floats(list(itertools.product((-1, 1), repeat=3)))
 

@@ -30,12 +30,12 @@ def test_a_held_object_is_carried_with_no_contact(seed):
 
 
 def test_a_held_object_stops_the_arm_at_the_table_and_can_be_set_down_and_lifted():
-    stack = Stack(scene=Scene((ROD,), tuple(Kinematics().solve(down(0.12)).q)))
+    stack = Stack(scene=Scene((ROD,), tuple(Kinematics().solve(down(0.1)).q)))
     stack.send_pose(down(0.03))
     assert np.abs(Trace(stack).run(3.0).contact[:, :3]).max() < 10.0
     assert stack.ik.status().state == "blocked"
     assert stack.backend.plant.tool_pose()[2, 3] == pytest.approx(0.08, abs=0.003)
-    for height_m in (0.12, 0.08, 0.12):
+    for height_m in (0.1, 0.08, 0.1):
         stack.planner.set_pose_goal(down(height_m), stack.now_s, stack.view())
         assert stack.run_until(lambda: stack.planner.status().state != "moving", 8.0)
         assert stack.planner.status().state == "reached", stack.planner.status()

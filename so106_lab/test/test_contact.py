@@ -62,6 +62,15 @@ def test_a_move_onto_an_unknown_block_fails_and_the_next_ones_go_along_it_and_aw
     assert stack.ik.status().state == "reached" and stack.view().state == "holding"
 
 
+def test_a_path_inside_an_unknown_block_slides_along_its_top():
+    stack = above()
+    stack.backend.set_obstacles([BLOCK])
+    poses = [down(), down(z=0.04), down(y=0.1, z=0.04)]
+    stack.ik.set_pose_chunk([0.01, 1.0, 3.0], poses, stack.now_s, stack.view())
+    assert np.linalg.norm(Trace(stack).run(4.0).contact[1500:, :3], axis=1).max() < 10.0
+    assert tool(stack)[1] > 0.07
+
+
 def test_a_contact_can_latch_a_stop():
     stack = above()
     stack.backend.set_obstacles([BLOCK])

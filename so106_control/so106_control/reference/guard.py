@@ -17,6 +17,7 @@ from so106_core.approach import (
     hand_speed,
     least_time,
     passing_speed,
+    raised,
 )
 from so106_core.arrays import Array
 from so106_core.chain import pack_chain, pose_and_jacobian
@@ -37,6 +38,7 @@ _CUTOFF_M = 0.06
 _DIP_M = 0.002  # How far a distance could fall under the margin, unseen, between two samples.
 _LOOK_S = 0.04  # The speed of approach is judged over this much of the future.
 _SLIDE_M, _SLIDE_S = GUARD_MARGIN_M + 0.0005, 0.1  # Sliding settles on this gap, at this pace.
+_SET_DOWN_M = 0.0007  # A held object settles this far into a surface, for a light touch.
 _SLIDE_SHARE = 0.85  # Of the speed of approach.
 _USUAL_ERROR_M = 0.002  # The measured arm may be this much nearer than the reference, for free.
 _ON_IT_M = 0.002  # An arm this near a surface may not follow its motion at full speed.
@@ -133,7 +135,8 @@ def _rows(
     gradients(packed, arm, opening, measured)
     for pair in range(len(out)):
         gap = out[pair, dof]
-        speed = max((gap - _SLIDE_M) / (_SLIDE_S if pair < world else APPROACH_S), -0.002)
+        settles = max(_SLIDE_M, raised(packed, pair) - _SET_DOWN_M)
+        speed = max((gap - settles) / (_SLIDE_S if pair < world else APPROACH_S), -0.002)
         if pair < world and compliant:
             for i in range(dof):
                 out[pair, i] = measured[pair, i]

@@ -21,6 +21,7 @@ _PASSES, _HALVINGS = 3, 16
 _MOST_PUSH = 1e3
 _FELT_RAD_S = 2e-3
 _INWARD = math.cos(math.radians(55))  # A contact's normal is known no better than this leaves.
+_OPPOSED_M = 0.001  # A motion that is held back by less has had its way.
 _LEVER_M = 0.08  # Of the hand about a point of contact.
 
 
@@ -36,12 +37,12 @@ class Touch(NamedTuple):
 
         The arm keeps the motion's `own` speed if that runs along the surface, and else creeps.
         """
-        if self.row[:-1] @ velocity >= 1e-3:
+        if (outward := self.row[:-1] @ velocity) >= 1e-3:
             return False
         own_m_s = self._speed(own)
         most = self.creep_m_s + own_m_s * (-self.row[:-1] @ own < _INWARD * own_m_s)
         velocity *= min(most / (self._speed(velocity) + 1e-9), 1.0)
-        return True
+        return bool(outward < -_POSITION_GAIN * _OPPOSED_M)
 
     def _speed(self, velocity: Array) -> float:
         return max(float(np.linalg.norm(self.jacobian @ velocity)), _LEVER_M * abs(velocity).max())
