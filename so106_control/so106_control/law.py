@@ -46,6 +46,7 @@ _RECORD = np.dtype([(name, np.float64) for name in _FIELDS])  # One object, so n
 
 _BREAKAWAY_RAD_S = 0.025  # Friction's feed-forward is whole above this speed.
 _BLEND_S = 0.1
+_LOADED_NM, _CALMING = 0.2, 0.6
 _MESHED_NM, _CROSSING_S, _CROSSED_SHARE = 0.01, 0.02, 0.9
 
 
@@ -137,7 +138,10 @@ def _command(
         position, velocity = reference[0, i], joint["follow"] * reference[1, i]
         share = -model * (k * lead[i] + b * (qd[i] - velocity))
         if joint["stiff"] > 0.0:
-            torque += joint["kp"] * error + joint["kd"] * rate
+            # A servo that chases an unloaded link across its backlash knocks it to and fro.
+            play = joint["backlash"] / 2 * min(max(2.0 - abs(load) / _LOADED_NM, 0.0), 1.0)
+            rattle = model * _CALMING * abs(sliding) * min(max(error, -play), play) * (k > 0.0)
+            torque += joint["kp"] * (error - rattle) + joint["kd"] * rate
             share += k * error + b * rate
         else:  # Command the joint to where it is, so that the actuator's spring is slack.
             torque += joint["soft_torque"] + joint["cushion"]

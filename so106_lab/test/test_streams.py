@@ -32,7 +32,8 @@ def test_a_hand_is_followed_sooner_and_closer_than_by_a_plain_driver():
 
 
 def test_a_resting_leader_and_a_noisy_policy_do_not_shake_the_arm():
-    assert streams.so106_joints(*streams.resting_leader(0)).after(3.0).shake_m() < 0.001
+    for seed in (0, 3):
+        assert streams.so106_joints(*streams.resting_leader(seed)).shake_m() < 0.001
     noisy = streams.noisy_policy(0)
     ours, plain = (f(*noisy).after(1.5) for f in (streams.so106_joints, streams.plain_driver))
     assert ours.shake_m() < 0.5 * plain.shake_m()

@@ -29,6 +29,7 @@ _RETURN_RATE = 30.0  # To a sender who has come to rest, as after an overshoot.
 _SPREADS, _SLEW = 1.4, 0.05  # How much jitter the lag allows for, and how fast it may change.
 _SAMPLES = 20.0  # The period and the jitter are measured over so many targets.
 _STILL_NOISE, _STILL_STEPS, _STILL_S = 1.3, 0.8, 0.2  # Within these, the sender is at rest.
+_FLICKER_STEPS = 2.1  # Until it first moves, it is at rest within this of its first target.
 _EXACT_AFTER_S = 0.5  # A target that has repeated for so long is met exactly.
 _WRAPPED_FOR_S = 2.0
 _AHEAD_S, _AHEAD_STEPS, _PULL_HZ = 0.1, 12.0, 0.5  # See `_at_velocity`.
@@ -48,13 +49,13 @@ def _leaps(
 
 @kernel(**LEAF)
 def _stirs(
-    shift: Array, velocity: Array, noise: Array, step: float, count: float
+    shift: Array, velocity: Array, noise: Array, least: float, count: float
 ) -> tuple[bool, bool]:
     """Whether the sender's shift, and whether its velocity, is more than noise."""
     doubt = 1.0 + _SAMPLES / (_SAMPLES / 2 + count**1.5)  # At first little is known.
     shifted = swift = False
     for i in range(len(shift)):
-        band = max(_STILL_NOISE * noise[i], _STILL_STEPS * step) * doubt
+        band = max(_STILL_NOISE * noise[i], least) * doubt
         shifted, swift = (
             shifted or abs(shift[i]) > band,
             swift or abs(velocity[i]) * _STILL_S > band,
@@ -161,6 +162,7 @@ class StreamFollower:
         if last is None or gap_s > STREAM_PERIOD_S:
             self._count, self._held, self._moving = 0.0, target, False
             self._estimator = MotionEstimator(target, self._step)
+            self._least_band = _FLICKER_STEPS * self._step
             return PointToPoint(now_s, state, limits, target, sample.time_s)
         dt_s = self._keep_time(sample.time_s - last.time_s, gap_s, now_s - sample.time_s)
         patience_s = 1.5 * self._period_s + 2 * self._wait_spread_s + 0.01
@@ -180,7 +182,10 @@ class StreamFollower:
         assert line.velocity is not None
         far = _leaps(state[0] - line.position, line.velocity, now_s - line.time_s, *leap)
         repeated = now_s - self._changed_s > _EXACT_AFTER_S
-        if isinstance(running, PointToPoint) and np.array_equal(running.target, target):
+        wanted = target if self._moving or repeated else self._held
+        if isinstance(running, PointToPoint) and any(
+            np.array_equal(running.target, place) for place in (target, wanted)
+        ):
             return running
         if repeated or far:  # A far goal is reached by a straight line.
             return PointToPoint(now_s, state, limits, target)
@@ -210,8 +215,10 @@ class StreamFollower:
         """Return the line to follow, and the bounds (2 × n) within which the arm must stop."""
         position, velocity = self._estimator.position, self._estimator.velocity
         noise = self._estimator.noise
-        shifted, swift = _stirs(position - self._held, velocity, noise, self._step, self._count)
-        left = self._moving or shifted
+        shift = position - self._held
+        shifted, swift = _stirs(shift, velocity, noise, self._least_band, self._count)
+        if left := self._moving or shifted:
+            self._least_band = _STILL_STEPS * self._step
         self._moving, self._held = left and swift, position if left else self._held
         # The least stir of the reference would rattle the arm's backlash.
         position, velocity = self._held, self._moving * velocity
