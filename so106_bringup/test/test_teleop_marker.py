@@ -2,144 +2,21 @@
 
 import copy
 import math
-from pathlib import Path
+from contextlib import closing
 
 import numpy as np
 import pytest
-import rclpy.node
-import yaml
-from rclpy.executors import SingleThreadedExecutor
 from visualization_msgs.msg import InteractiveMarkerControl as Control
 from visualization_msgs.msg import InteractiveMarkerFeedback as Feedback
-from visualization_msgs.msg import InteractiveMarkerUpdate
-from visualization_msgs.srv import GetInteractiveMarkers
 
-import so106_teleop
+from rviz_client import CONFIG, DISPLAYS, Rviz, point
 from so106_ik import Kinematics
-from so106_ros import topics
+from so106_ros import clock, topics
 from so106_ros.wire.joints import encode_joints
 from so106_teleop import protocol
 
 KINEMATICS = Kinematics()
 HOME = KINEMATICS.figures.poses["home"]
-CONFIG = yaml.safe_load(Path(so106_teleop.__file__).with_name("so106.rviz").read_text())
-DISPLAYS = {
-    display["Class"].removeprefix("rviz_default_plugins/"): display
-    for display in CONFIG["Visualization Manager"]["Displays"]
-}
-
-
-def point(pose):
-    return np.array([pose.position.x, pose.position.y, pose.position.z])
-
-
-def check_pose(message):
-    turn = message.pose.orientation
-    assert np.isfinite(point(message.pose)).all()
-    assert math.hypot(turn.x, turn.y, turn.z, turn.w) == pytest.approx(1.0)
-    assert message.header.frame_id == "base_link"
-    assert message.header.stamp.sec == message.header.stamp.nanosec == 0
-
-
-class Rviz:
-    """Behaves as rviz's InteractiveMarkers display, but fails where that would reset or give up."""
-
-    def __init__(self, rig, name):
-        self.rig, self.markers, self.numbers = rig, None, []
-        self.node = rclpy.node.Node(
-            name, namespace=rig.node.get_namespace(), context=rig.node.context
-        )
-        self._queue, self._dragging, self._deferred = [], False, None
-        self._executor = SingleThreadedExecutor(context=rig.node.context)
-        self._executor.add_node(self.node)
-        space = DISPLAYS["InteractiveMarkers"]["Interactive Markers Namespace"]
-        self.node.create_subscription(InteractiveMarkerUpdate, f"{space}/update", self._take, 100)
-        self._feedback = self.node.create_publisher(Feedback, f"{space}/feedback", 100)
-        client = self.node.create_client(GetInteractiveMarkers, f"{space}/get_interactive_markers")
-        self.wait(client.service_is_ready, "the marker service")
-        self.wait(self._feedback.get_subscription_count, "the server to listen")
-        for _ in range(30):  # rviz asks again each second.
-            reply = client.call_async(GetInteractiveMarkers.Request())
-            self._executor.spin_until_future_complete(reply, timeout_sec=1.0)
-            if reply.done():
-                break
-        self.markers, self.joined_at = {}, reply.result().sequence_number
-        self._apply(InteractiveMarkerUpdate(markers=reply.result().markers))
-        self.wait(lambda: "tool" in self.markers, "the marker")
-
-    def close(self):
-        self._executor.shutdown()
-        self.node.destroy_node()
-
-    def wait(self, condition, what):
-        def look():
-            for _ in range(10):
-                self._executor.spin_once(timeout_sec=0)
-            while self.markers is not None and self._queue:
-                update = self._queue.pop(0)
-                if update.seq_num > self.joined_at:
-                    self._apply(update)
-            return condition()
-
-        return self.rig.wait(look, what)
-
-    @property
-    def position(self):
-        return point(self.markers["tool"].pose)
-
-    def send(self, event, marker="tool", **fields):
-        shown = self.markers.get(marker, self.markers["tool"])
-        fields = {"header": shown.header, "pose": shown.pose, **fields}
-        client = self.node.get_fully_qualified_name()
-        self._feedback.publish(
-            Feedback(client_id=client, marker_name=marker, event_type=event, **fields)
-        )
-
-    def press(self):
-        self._dragging = True
-        self.send(Feedback.POSE_UPDATE)
-        self.send(Feedback.MOUSE_DOWN)
-
-    def move(self, shift, steps=10):
-        position = self.markers["tool"].pose.position
-        for at in np.linspace(self.position, self.position + shift, steps + 1)[1:]:
-            position.x, position.y, position.z = at.tolist()
-            self.send(Feedback.POSE_UPDATE)
-            self._executor.spin_once(timeout_sec=0.03)
-        return self.position
-
-    def let_go(self):
-        self.send(Feedback.POSE_UPDATE)
-        self.send(Feedback.MOUSE_UP)
-        self.markers["tool"].pose = self._deferred or self.markers["tool"].pose
-        self._dragging, self._deferred = False, None
-
-    def choose(self, title, marker="tool"):
-        (entry,) = (e for e in self.markers[marker].menu_entries if e.title == title)
-        self.send(Feedback.MENU_SELECT, marker, menu_entry_id=entry.id)
-
-    def _take(self, update):
-        assert update.type == InteractiveMarkerUpdate.UPDATE
-        assert not self.numbers or update.seq_num == self.numbers[-1] + 1
-        self.numbers.append(update.seq_num)
-        self._queue.append(update)
-
-    def _apply(self, update):
-        for marker in update.markers:
-            check_pose(marker)
-            assert marker.scale > 0
-            assert len({control.name for control in marker.controls}) == len(marker.controls) > 0
-            assert marker.description.isascii()
-            assert not (self._dragging and marker.name == "tool"), "it would jump in the hand"
-            self.markers[marker.name] = marker
-        for moved in update.poses:
-            check_pose(moved)
-            if self._dragging and moved.name == "tool":
-                self._deferred = moved.pose
-            else:
-                self.markers[moved.name].pose = moved.pose
-        for name in update.erases:
-            del self.markers[name]
 
 
 @pytest.fixture(scope="module")
@@ -148,6 +25,7 @@ def rig(start_rig):
     with start_rig(only=only, teleop=True, teleop_address="none") as running:
         running.watch(topics.ROUTE_TELEOP)
         running.watch(topics.TELEOP_GRAB)
+        running.watch(topics.TELEOP_POSE)
         yield running
 
 
@@ -162,8 +40,10 @@ def window(rig):
 @pytest.fixture
 def rviz(rig, window):
     """The client, with the arm at home and the marker on it."""
+    window.fps = 30
     if rig.status().state == "stopped":
         rig.call(topics.RESUME)
+    window.wait(lambda: not grabbed(rig), "the release")
     send_joints(rig, HOME)
     home = KINEMATICS.fk(HOME)[:3, 3]
     window.wait(lambda: np.linalg.norm(window.position - home) < 5e-5, "the marker to go home")
@@ -181,6 +61,10 @@ def gap(rig, position):
 
 def grabbed(rig):
     return rig.status().values["grabbed"]
+
+
+def note(rviz):
+    return " ".join(rviz.markers["note"].description.split())
 
 
 def test_the_idle_marker_has_six_axes_follows_the_arm_and_is_silent(rig, rviz):
@@ -223,18 +107,68 @@ def test_a_target_out_of_reach_is_marked_in_red(rig, rviz):
     rviz.press()
     dropped = rviz.move([0.5, 0.0, 0.0])
 
-    def marked():
-        note = rviz.markers.get("note")
-        return note and np.linalg.norm(point(note.pose) - dropped) < 1e-4 and note
-
-    note = rviz.wait(marked, "the note")
-    assert "reach" in note.description
-    assert note.controls[0].markers[0].color.r > 5 * note.controls[0].markers[0].color.g
+    rviz.wait(lambda: np.linalg.norm(point(rviz.markers["note"].pose) - dropped) < 1e-4, "a ball")
+    rviz.wait(lambda: "reach" in note(rviz), "the note")
+    (ball,) = rviz.markers["note"].controls[0].markers
+    assert ball.color.r > 5 * ball.color.g
     rviz.let_go()
     rviz.wait(lambda: gap(rig, rviz.position) < 0.005 and not grabbed(rig), "the marker's return")
+    click = rviz.open_menu("note")
     rviz.choose("Home")
-    rviz.wait(lambda: "note" not in rviz.markers, "the note to go")
+    rviz.wait(lambda: not rviz.markers["note"].controls[0].markers, "the ball to go")
     rviz.wait(lambda: gap(rig, KINEMATICS.fk(HOME)[:3, 3]) < 0.005, "the arm to go home")
+    click("Stop")  # In the menu of a ball that has gone.
+    rviz.wait(lambda: rig.status().state == "stopped", "the stop")
+
+
+@pytest.mark.parametrize("fps", [10, 30])
+def test_beside_a_policy_the_handle_keeps_up_and_the_stop_button_stands_still(rig, rviz, fps):
+    rviz.fps, rviz.backlog, first, began_s = fps, 0, len(rviz.numbers), clock.now()
+
+    def policy():
+        send_joints(rig, [0.4 * math.sin(2 * (clock.now() - began_s)), *HOME[1:]])
+
+    with closing(Rviz(rig, f"button_{fps}", "Stop button", fps)) as button:
+        rviz.wait(lambda: policy() or len(rviz.numbers) > first + 8, "the handle to move")
+        assert rviz.backlog <= 1
+        button.press("stop")
+        rviz.wait(lambda: policy() or rig.status().state == "stopped", "the stop")
+        button.choose("Resume", "stop")
+        button.wait(lambda: rig.status().state != "stopped", "the resume")
+        assert button.numbers == []
+
+
+def test_a_handle_that_is_drawn_late_moves_the_arm_only_as_far_as_it_is_dragged(rig, rviz):
+    q = [0.25, *HOME[1:]]
+    tool, asked = KINEMATICS.fk(q)[:3, 3], rig.watch(topics.TELEOP_POSE)
+    send_joints(rig, q)
+    rig.wait(lambda: gap(rig, tool) < 0.002, "the arm to arrive, while rviz draws nothing")
+    assert np.linalg.norm(rviz.position - tool) > 0.06
+    asked.clear()
+    rviz.press()
+    rviz.wait(lambda: grabbed(rig), "the grab")
+    rviz.run(5)
+    assert not asked
+    rviz.move([0.0, 0.0, 0.02], steps=2)
+    rviz.let_go()
+    rviz.wait(lambda: gap(rig, tool + np.array([0, 0, 0.02])) < 0.002, "the arm to rise")
+
+
+def test_a_handle_that_repeats_its_pose_counts_as_still(rig, rviz):
+    rviz.press()
+    rviz.move([0.0, 0.01, 0.0], steps=2)
+    with closing(Rviz(rig, "second", fps=10)) as second:
+
+        def taken_over():
+            second.press()
+            rviz.run(3)
+            second.let_go()
+            rviz.run(3)
+            return not grabbed(rig)
+
+        rviz.wait(lambda: grabbed(rig), "the grab")
+        rviz.wait(taken_over, "the second window to get the handle, and let it go")
+    rviz.let_go()
 
 
 def test_the_menu_works_the_gripper_and_plans(rig, rviz):
@@ -259,7 +193,7 @@ def test_while_stopped_a_drag_moves_nothing_and_the_marker_comes_back(rig, rviz)
     start = rviz.position
     rviz.choose("Stop")
     rviz.wait(lambda: rig.status().state == "stopped", "the stop")
-    rviz.wait(lambda: "note" in rviz.markers, "the note")
+    rviz.wait(lambda: "press Resume" in note(rviz), "the note")
     rviz.press()
     rviz.move([0.0, 0.05, 0.0], steps=2)
     rviz.let_go()
@@ -293,7 +227,7 @@ def test_an_rviz_that_goes_in_mid_drag_releases_the_arm(rig, rviz):
     other.wait(lambda: grabbed(rig), "the grab")
     other.close()
     rviz.wait(lambda: not grabbed(rig), "the release")
-    rviz.wait(lambda: "gone" in getattr(rviz.markers.get("note"), "description", ""), "the note")
+    rviz.wait(lambda: "gone" in note(rviz), "the note")
 
 
 def test_a_server_that_dies_in_mid_drag_releases_the_arm(rig, rviz):
@@ -310,8 +244,9 @@ def test_the_rviz_file_listens_to_our_topics_as_they_are_published():
     assert manager["Tools"][0]["Class"] == "rviz_default_plugins/Interact"
     assert all(display["Enabled"] for display in DISPLAYS.values())
     for block, name in (
-        (DISPLAYS["MarkerArray"]["Topic"], topics.SCENE.name),
-        (DISPLAYS["Path"]["Topic"], topics.PLANNER_PATH.name),
-        (DISPLAYS["RobotModel"]["Description Topic"], "robot_description"),
+        (DISPLAYS["Obstacles"]["Topic"], topics.SCENE.name),
+        (DISPLAYS["Loose objects"]["Topic"], topics.SIM_OBJECTS.name),
+        (DISPLAYS["Plan"]["Topic"], topics.PLANNER_PATH.name),
+        (DISPLAYS["Arm"]["Description Topic"], "robot_description"),
     ):
         assert (block["Value"], block["Durability Policy"]) == (name, "Transient Local")
