@@ -1,4 +1,4 @@
-"""A client of the marker server that keeps rviz's rules, and uses the displays in our .rviz file."""
+"""A client of the marker server that keeps rviz's rules, set up by our .rviz file."""
 
 import copy
 import math
@@ -116,7 +116,7 @@ class Rviz:
         self._dragging, self._deferred = False, None
 
     def open_menu(self, marker="tool"):
-        """Return a function that clicks an entry. It is lost if the marker has been erased since."""
+        """Return a function that clicks an entry. An erased marker loses the click."""
         entries = {entry.title: entry.id for entry in self.markers[marker].menu_entries}
         life = self._lives[marker]
 

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from so106_core.robot import TOOL_FRAME
 from so106_core.scene import Obstacle
 from so106_ik import Kinematics
 from so106_ros import topics
-from so106_ros.wire.joints import encode_joints
-from so106_ros.wire.markers import Edit, encode_edits
+from so106_ros.wire.joints import decode_joints, encode_joints
+from so106_ros.wire.markers import Edit, decode_edits, encode_edits
 from so106_teleop import protocol
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -38,14 +39,21 @@ PIXEL = """(point) => {
     const box = viewer.canvas.getBoundingClientRect();
     return [box.left + box.width * (1 + seen.x) / 2, box.top + box.height * (1 - seen.y) / 2];
 }"""
+# Where a thing is drawn, in base_link.
+DRAWN_AT = """(name) => {
+    const nodes = window.__viserMutable.nodeRefFromName, thing = nodes[name];
+    const world = thing?.getWorldPosition(thing.position.clone());
+    return world && nodes["/table"].worldToLocal(world).toArray();
+}"""
 HANDLE = '() => window.__viserMutable.nodeRefFromName["/handle"]?.matrix.elements.slice(12, 15)'
 
 
 @pytest.fixture(scope="module")
 def rig(start_rig):
     only = ("sim", "controller", "scene", "teleop")
-    with start_rig(only=only, teleop=True, teleop_address="127.0.0.1:0") as running:
+    with start_rig(only=only, scene="cube", teleop=True, teleop_address="127.0.0.1:0") as running:
         running.latest(protocol.STATUS)
+        running.watch(topics.TELEOP_JOINTS)
         yield running
 
 
@@ -56,8 +64,8 @@ def open_tab(rig):
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
         @contextmanager
-        def tab():
-            with browser.new_page(viewport={"width": 800, "height": 720}) as page:
+        def tab(width=800, height=900):
+            with browser.new_page(viewport={"width": width, "height": height}) as page:
                 page.set_default_timeout(90_000)
                 page.add_init_script(SLOW_FRAMES)
                 # viser has a developer's setting for the resolution. Software rendering is slow.
@@ -106,9 +114,25 @@ def grab_and_pull(rig, page, distance_m):
     page.mouse.move(*end, steps=4)
 
 
-def move_slider(page, joint, text):
-    label = page.get_by_text(joint, exact=True)
-    label.locator("xpath=following::input[@type='text'][1]").fill(text)
+def box(page, name, kind="text"):
+    return page.locator(f"input[aria-label='{name}'][type='{kind}']")
+
+
+def enter(page, name, text, last_key="Enter"):
+    """Type into a box, key by key. Its old text is selected as the box takes the focus."""
+    box(page, name).focus()
+    page.keyboard.type(text, delay=30)
+    page.keyboard.press(last_key)
+
+
+def says(page, words):
+    page.get_by_role("status").get_by_text(words).wait_for()
+    return page.get_by_role("status").inner_text()
+
+
+def asked_joints(rig):
+    asked = (decode_joints(data, 0.0) for data in rig.watch(topics.TELEOP_JOINTS).copy())
+    return [dict(zip(one.names, np.degrees(one.position).round(3), strict=True)) for one in asked]
 
 
 def test_a_drag_moves_the_arm_to_the_handle(rig, page):
@@ -122,11 +146,98 @@ def test_a_drag_moves_the_arm_to_the_handle(rig, page):
     assert not rig.status().values["grabbed"]
 
 
-def test_a_slider_moves_its_joint_and_the_button_stops_it(rig, page):
+def test_a_typed_number_acts_whole_and_only_if_it_is_in_range(rig, page):
+    rig.watch(topics.TELEOP_JOINTS).clear()
+    opening = rig.joints(topics.REFERENCE).position[6]
+    enter(page, "gripper", "100")
+    says(page, re.compile(r"gripper takes a number from 0 to \d\d mm, not '100'"))
+    enter(page, "elbow_flex", "500")
+    says(page, re.compile(r"elbow_flex takes a number from -\d+ to \d+°, not '500'"))
+    enter(page, "shoulder_pan", "-15", "Tab")  # Leaving the box is as good as Enter.
+    rig.wait(lambda: abs(np.degrees(reference(rig)[0]) + 15) < 0.02, "the joint to arrive")
+    assert asked_joints(rig) == [{"shoulder_pan": -15}]
+    assert rig.joints(topics.REFERENCE).position[6] == pytest.approx(opening, abs=1e-4)
+
+
+def test_a_second_slider_leaves_the_first_on_its_way(rig, page):
+    rig.watch(topics.TELEOP_JOINTS).clear()
+    rig.set_parameter("controller", "speed_scale", 0.02)  # So that the first cannot arrive first.
+    try:
+        for joint in ("shoulder_pan", "wrist_roll"):
+            slider = box(page, joint, "range")
+            slider.click(position={"x": 0.62 * slider.bounding_box()["width"], "y": 8})
+        rig.wait(lambda: len(asked_joints(rig)) == 2, "both sliders to be heard")
+    finally:
+        rig.set_parameter("controller", "speed_scale", 1.0)
+    first, both = asked_joints(rig)
+    assert both["shoulder_pan"] == first["shoulder_pan"] > 10 < both["wrist_roll"]
+    goal = np.radians([both["shoulder_pan"], both["wrist_roll"]])
+    rig.wait(lambda: np.abs(reference(rig)[[0, 5]] - goal).max() < 1e-3, "both to arrive")
+
+
+def test_a_joint_that_ends_short_says_why(rig, page):
+    enter(page, "shoulder_lift", "75")
+    says(page, re.compile(r"shoulder_lift ended \d+° short: the table is in the way"))
+
+
+def test_a_person_picks_up_the_cube_and_sets_it_down_by_what_the_page_shows(rig, page):
+    status = page.locator("#so106-status")
+
+    def cube_mm():
+        return np.array(
+            re.search(r"cube\s+(\S+), (\S+), (\S+) mm", status.inner_text()).groups(), int
+        )
+
+    def go(**place):
+        for axis, value in place.items():
+            enter(page, axis, str(value))
+        for axis, value in place.items():
+            sync_api.expect(box(page, axis)).to_have_value(str(value), timeout=30_000)
+        status.get_by_text("holding, position mode").wait_for()
+
+    x, y, z = cube_mm()
+    assert page.evaluate(DRAWN_AT, "/objects/0") == pytest.approx(
+        [x / 1e3, y / 1e3, z / 1e3], abs=1e-3
+    )
+    enter(page, "gripper", "60")
+    go(x=x, y=y, z=z + 60)
+    page.get_by_role("button", name="Point down").click()
+    go(z=z)
+    enter(page, "gripper", "0")
+    status.get_by_text("grasped").wait_for()
+    go(z=z + 40)
+    rig.wait(lambda: cube_mm()[2] > z + 30, "the page to show the cube in the air")
+    go(y=y + 60)
+    go(z=z + 1)
+    enter(page, "gripper", "60")
+    status.get_by_text("grasped").wait_for(state="hidden")
+    go(z=z + 60)
+
+    (cube,) = decode_edits(rig.latest(topics.SIM_OBJECTS))
+    assert cube.obstacle.position == pytest.approx([0.28, 0.015, 0.015], abs=0.005)
+    assert not cube.note
+
+
+def test_a_held_object_is_drawn_on_the_tool(rig, page):
+    peg = Obstacle("peg", "box", (0.01, 0.01, 0.03), (0.0, 0.0, 0.02), frame=TOOL_FRAME)
+    rig.publish(topics.OBSTACLES, encode_edits([Edit("add", ("peg", 0), peg)]))
+    q = [0.3, *START[1:]]
+    rig.publish(topics.TARGET_JOINT, encode_joints(None, KINEMATICS.figures.arm_names, q))
+    place = (KINEMATICS.fk(q) @ [*peg.position, 1])[:3]
+
+    def drawn_gap():
+        return np.linalg.norm((page.evaluate(DRAWN_AT, "/arm/6/held0") or np.inf) - place)
+
+    rig.wait(lambda: drawn_gap() < 0.003, "the peg to be drawn")
+    rig.publish(topics.OBSTACLES, encode_edits([Edit("clear", ("", 0))]))
+    rig.wait(lambda: drawn_gap() == np.inf, "the peg to go")
+
+
+def test_the_button_stops_a_joint_that_is_on_its_way(rig, page):
     rig.set_parameter("controller", "speed_scale", 0.02)  # So that it cannot arrive first.
     try:
         page.get_by_role("button", name="Stop").hover()
-        move_slider(page, "shoulder_pan", "120")
+        enter(page, "shoulder_pan", "120")
         rig.wait(lambda: reference(rig)[0] > 0.01, "the joint to move")
         page.mouse.down()  # It must not wait for the button to come up.
         rig.wait(lambda: rig.status().state == "stopped", "the stop")
@@ -138,8 +249,8 @@ def test_a_slider_moves_its_joint_and_the_button_stops_it(rig, page):
     assert stopped_at[0] < 2.0
     assert stopped_at[1:] == pytest.approx(START[1:], abs=SETTLED_RAD)
 
-    move_slider(page, "elbow_flex", "-30")
-    page.get_by_role("status").get_by_text("so106 resume").wait_for()
+    enter(page, "elbow_flex", "-30")
+    assert "so106" not in says(page, "when it is safe, press Resume")
     page.get_by_role("button", name="Resume").click()
     rig.wait(lambda: rig.status().state == "holding", "the resume")
     assert reference(rig) == pytest.approx(stopped_at, abs=1e-6)
@@ -192,3 +303,16 @@ def test_a_tab_that_closes_in_mid_drag_brakes_and_releases_the_arm(rig, page):
     rig.wait(lambda: not rig.status().values["grabbed"], "the release", 20)
     rig.wait(lambda: not rig.joints(topics.REFERENCE).velocity.any(), "the arm to rest")
     assert np.linalg.norm(true_tool(rig) - dropped) > 0.02
+
+
+def test_a_phone_shows_the_arm_above_the_panel_and_a_dead_link_in_words(rig, open_tab):
+    with open_tab(390, 800) as page:
+        page.wait_for_function(HANDLE)
+        panel = page.get_by_role("button", name="Stop")
+        uncovered = "([x, y]) => document.elementFromPoint(x, y)?.tagName === 'CANVAS'"
+        rig.wait(lambda: page.evaluate(uncovered, page.evaluate(PIXEL, [0, 0, 0])), "the handle")
+        assert 400 < panel.bounding_box()["y"] < 760
+        warning = page.get_by_role("alert").filter(has_text="Stop does not work")
+        warning.wait_for(state="hidden")
+        rig.kill("teleop")
+        warning.wait_for()

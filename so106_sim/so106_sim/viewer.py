@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import mujoco
 
-from so106_core.errors import So106Error
+from so106_core.errors import LAUNCHED, So106Error
 from so106_core.robot import Figures
 from so106_core.scene import Obstacle, Scene
 from so106_description.mjcf import TABLE
@@ -25,7 +25,8 @@ class Viewer:
 
     def __init__(self, figures: Figures, scene: Scene) -> None:
         if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-            raise So106Error("the viewer needs a screen, and DISPLAY is not set: try --teleop")
+            cure = "teleop.launch.py" if LAUNCHED in os.environ else "--teleop"
+            raise So106Error(f"the viewer needs a screen, and DISPLAY is not set: try {cure}")
         self._link, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             # Its own session, so that Ctrl+C reaches only the sim. It ends when the link closes.

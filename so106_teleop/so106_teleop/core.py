@@ -16,7 +16,7 @@ from so106_core.interface.checks import check_positions, joint_indices
 from so106_core.interface.commands import GRAB_TIMEOUT_S, Chunk, JointTarget, Owner
 from so106_core.interface.status import Status
 from so106_core.interface.tickets import FREEZE_S, Admission
-from so106_core.interface.view import ControllerView, check_free, check_running
+from so106_core.interface.view import SETTLE_S, ControllerView, check_free, check_running
 from so106_core.robot import GRIPPER, Figures
 from so106_core.scene import Obstacle, Scene
 from so106_ik import Kinematics
@@ -24,7 +24,7 @@ from so106_ik.poses import checked_pose, gaps
 from so106_ik.tracker import IkCore
 from so106_teleop.drag import Drag, is_same
 from so106_teleop.orders import Call, Order, PoseGoal
-from so106_teleop.sliders import Sliders
+from so106_teleop.sliders import TOO_LATE, Sliders
 from so106_teleop.wording import plain
 
 HEARTBEAT_PERIOD_S = 0.05
@@ -36,6 +36,7 @@ NOTICE_S = 5.0
 
 _STOP = Call("stop")
 _STALE_S = 1.0  # A window may show the handle where it was this long ago.
+_STALLED_S = SETTLE_S + 1.0  # An arm that stands so long on its way is not getting its chunks.
 _NONE = np.empty(0)
 _SILENT = "the controller is not publishing: is it running, with its back end?"
 
@@ -85,7 +86,7 @@ class Teleop:
         self._next_move: tuple[Order, float] | None = None
         self._notice, self._notice_s = "", -math.inf
         self._shortfall = ""  # Why the last move ended short. It stands until the next one.
-        self._arm_moved_s = -math.inf
+        self._arm_moved_s = self._waiting_since_s = -math.inf
         self._clicks, self._beat_s = Admission(), -math.inf
         self._grabbed_s = -math.inf  # When this node last had the arm.
         self._judged: object = None
@@ -267,7 +268,7 @@ class Teleop:
         self._shortfall = self.sliders.shortfall(now_s, view) or self._shortfall
         tool = self._tool(view)
         if self.live:
-            self._follow(tool)
+            self._follow(tool, now_s)
         else:
             self._mark(tool, view)
         return chunk or slid
@@ -340,9 +341,14 @@ class Teleop:
         self.let_go()
         self.notify(f"let go of the handle: {why}", now_s)
 
-    def _follow(self, tool: Array) -> None:
+    def _follow(self, tool: Array, now_s: float) -> None:
         """Keep the handle on the target while the arm is on its way, and else on the tool."""
-        status = self._ik.status()
+        status, aim = self._ik.status(), self._target
+        if aim is None or status.state != "tracking" or is_same(aim, tool):
+            self._waiting_since_s = now_s
+        elif now_s - max(self._waiting_since_s, self._arm_moved_s) > _STALLED_S:
+            self.let_go()
+            self._shortfall = f"{1e3 * gaps(aim, tool)[0]:.0f} mm short: {TOO_LATE}"
         if status.state == "idle" and self._target is not None and not self._drag:
             last = next(reversed(status.results), None)
             if last and last.state == "failed" and not is_same(self._target, tool):

@@ -96,8 +96,11 @@ def note_marker(text: str, *, missed: bool) -> Any:
     return marker
 
 
-def stop_marker() -> Any:
-    """Return a button that stops the arm at a press. Its menu has Resume."""
+def stop_marker(*, outer: bool) -> Any:
+    """Return a button that stops the arm at a press. Its menu has Resume.
+
+    Where two displays show it, the `outer` one hides the other, and so gets the clicks.
+    """
     x, y, z = _STOP_AT_M
     return InteractiveMarker(
         header=header(),
@@ -105,6 +108,8 @@ def stop_marker() -> Any:
         description="STOP",
         scale=0.5 * _SCALE_M,
         pose=Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(w=1.0)),
-        controls=[_ball(InteractiveMarkerControl.BUTTON, 0.07, (0.9, 0.0, 0.0), 1.0)],
+        controls=[
+            _ball(InteractiveMarkerControl.BUTTON, 0.07 if outer else 0.06, (0.9, 0.0, 0.0), 1.0)
+        ],
         menu_entries=[_entry(Entry.STOP), _entry(Entry.RESUME)],
     )

@@ -73,7 +73,7 @@ class MarkerServer:
     def _on_request(self, _: Any, response: Any) -> Any:
         response.sequence_number = self._sequence
         response.markers = [copy.copy(shown.message) for shown in self._shown.values()]
-        response.markers.append(marker.stop_marker())
+        response.markers.append(marker.stop_marker(outer=False))
         return response
 
     def _on_feedback(self, feedback: Any, now_s: float) -> None:
@@ -168,7 +168,7 @@ class MarkerServer:
 
 
 def _give_button(_: Any, response: Any) -> Any:
-    response.markers = [marker.stop_marker()]
+    response.markers = [marker.stop_marker(outer=True)]
     return response
 
 

@@ -22,6 +22,16 @@
     true,
   );
 
+  // The arm may have moved on from where the handle is drawn, so a grab says where that is.
+  addEventListener(
+    "pointerdown",
+    ({ target }) => {
+      const drawn = window.__viserMutable.nodeRefFromName["/handle"]?.matrix.elements;
+      if (drawn && target.tagName === "CANVAS") send({ name: "seen", columns: drawn });
+    },
+    true,
+  );
+
   // A text box gives `change` on Enter or when it is left, and a slider gives `input` as it moves.
   for (const [kind, type] of [["change", "text"], ["input", "range"]]) {
     addEventListener(kind, ({ target }) => {

@@ -41,6 +41,7 @@ class Page:
         self._actions: deque[Action] = deque(maxlen=_MAX_ACTIONS)
         self._stop_pressed = threading.Event()  # Kept apart, so that no flood can push it out.
         self._dragging: set[int | None] = set()
+        self._seen: tuple[int | None, Array] | None = None  # A tab, and the handle as it drew it.
         self._boxes = boxes(core.figures)
         self._drawn_s = self._panel_s = -math.inf
         self._build_view()
@@ -67,9 +68,9 @@ class Page:
 
     def _build_view(self) -> None:
         server, scene = self._server, self._server.scene
-        server.initial_camera.position = (0.65, 1.05, 0.7)
+        server.initial_camera.position = (0.72, 1.2, 0.78)
         server.initial_camera.fov = math.radians(38)
-        server.initial_camera.look_at = (0.17, 0.0, 0.14)
+        server.initial_camera.look_at = (0.22, 0.05, 0.1)
         scene.configure_default_lights(cast_shadow=False)
         self._drawing = Drawing(scene, self._core.figures)
         self._handle = scene.add_transform_controls(
@@ -124,6 +125,8 @@ class Page:
             order = json.loads(event.target.value)
             if order["name"] == "stop":
                 self._stop_pressed.set()
+            elif order["name"] == "seen":
+                self._seen = event.client_id, floats(order["columns"]).reshape(4, 4).T
             else:
                 self._actions.append(partial(self._set, order["name"], str(order["text"])))
         except (ValueError, LookupError, TypeError):
@@ -152,7 +155,9 @@ class Page:
         who = f"browser {client}"
         if event.phase == "start":
             self._dragging.add(client)
-            self._actions.append(partial(core.grab, who))
+            seen = self._seen[1] if self._seen and self._seen[0] == client else None
+            self._seen = None
+            self._actions.append(partial(core.grab, who, seen=seen))
         elif event.phase == "update":
             values = floats([*event.target.position, *np.roll(event.target.wxyz, -1)])
             self._actions.append(lambda now_s: core.drag(who, _pose(values), now_s))

@@ -12,6 +12,8 @@ from so106_core.interface.source import SourceAdmission
 from so106_core.interface.view import ControllerView
 
 JOG_SPEED_RAD_S = 0.6  # A slider jumps at a click.
+TOO_LATE = "its command came too late, or was lost"
+
 _LATE_S = 0.5
 _ARRIVED_RAD = 0.01
 _OBSTACLES = {
@@ -65,7 +67,7 @@ class Sliders:
         self.targets = {}
         if gap_rad < _ARRIVED_RAD or view.halted:
             return ""
-        cause = _OBSTACLES.get(self._guard, "its command came too late, or was lost")
+        cause = _OBSTACLES.get(self._guard, TOO_LATE)
         cause = list(self._admission.results)[-1].cause if lost else cause
         return f"{name} ended {math.degrees(gap_rad):.0f}° short: {cause}"
 

@@ -1,6 +1,6 @@
 """Teleoperation's core on the whole stack, in simulated time."""
 
-import contextlib
+import re
 import subprocess
 import sys
 
@@ -9,81 +9,15 @@ import pytest
 
 from so106_core.errors import Refusal
 from so106_core.interface.commands import Chunk, Owner
-from so106_core.scene import Obstacle, Scene
+from so106_core.interface.view import check_free, check_running
+from so106_core.scene import Obstacle
+from so106_description.scene_file import load_scene
 from so106_ik import Kinematics
-from so106_lab.stack import Stack
 from so106_teleop import core as rules
-from so106_teleop.core import Teleop
-from so106_teleop.orders import Call, PoseGoal
+from so106_teleop.core import NOTICE_S
+from so106_teleop.orders import Call
 from so106_teleop.sliders import JOG_SPEED_RAD_S
-
-KINEMATICS = Kinematics()
-HOME = KINEMATICS.figures.poses["home"]
-
-
-class Desk:
-    """Does the node's job, and keeps all that the core sent."""
-
-    def __init__(self, obstacles=(), start=HOME, figures=None):
-        self.stack = Stack(figures, Scene(obstacles, tuple(start)))
-        self.core = Teleop(self.stack.figures)
-        self.period_s, self.set_obstacles = self.core.period_s, self.core.set_obstacles
-        self.sent, self.frozen = [], False
-        self.stack.attach(self)
-        self.stack.run(0.05)
-
-    @property
-    def now(self):
-        return self.stack.now_s
-
-    def update(self, now_s, view):
-        if self.frozen:
-            return None
-        core, controller = self.core, self.stack.controller
-        core.observe(now_s, view)
-        for order in core.take_orders(now_s):
-            self.sent.append(order)
-            if isinstance(order, Call) and order.service == "stop":
-                controller.stop(now_s)
-            elif isinstance(order, Chunk):
-                controller.chunk(order, now_s)
-            elif isinstance(order, PoseGoal):
-                self.stack.planner.set_pose_goal(order.pose, now_s, view)
-            elif not isinstance(order, Call):
-                controller.target_joint(order, now_s)
-        chunk, grabbed = core.update(now_s, view), core.heartbeat(now_s)
-        if grabbed is not None:
-            controller.grab(grabbed, now_s)
-        self.sent += [thing for thing in (chunk, grabbed) if thing is not None]
-        return chunk
-
-    def commanded(self):
-        return KINEMATICS.fk(self.stack.view().position[:6])
-
-    def gap(self, pose):
-        return np.linalg.norm(self.stack.backend.plant.tool_pose()[:3, 3] - pose[:3, 3])
-
-    def pull(self, shift, seconds=0.5, who="a"):
-        """Grab the handle and drag it at 20 Hz. Returns where it ends."""
-        start = self.core.handle
-        self.core.grab(who, self.now)
-        for share in np.linspace(0, 1, round(20 * seconds) + 1)[1:]:
-            pose = moved(start, share * np.array(shift))
-            self.core.drag(who, pose, self.now)
-            self.stack.run(0.05)
-        return pose
-
-    def policy(self):
-        """Stream a sway of the base, at 50 Hz."""
-        if round(self.now * 1000) % 20 == 0:
-            with contextlib.suppress(Refusal):
-                self.stack.send_joints({"shoulder_pan": 0.4 * np.sin(2 * self.now)})
-
-
-def moved(pose, shift):
-    pose = pose.copy()
-    pose[:3, 3] += shift
-    return pose
+from teleop_desk import HOME, KINEMATICS, Desk, moved
 
 
 @pytest.fixture
@@ -114,7 +48,7 @@ def test_a_grab_takes_the_arm_from_a_policy_and_gives_it_back_with_no_step(desk)
 
     stack.run(1.5, each)  # The base is at full swing.
     target = moved(desk.core.handle, [0, 0, 0.03])
-    desk.core.grab("a", desk.now)
+    desk.core.grab("a", desk.now, desk.core.handle)
     desk.core.drag("a", target, desk.now)
     stack.run(0.05, each)
     stack.controller.configure(desk.now, mode="impedance")
@@ -216,10 +150,11 @@ def test_a_lost_front_end_brakes_and_releases(desk):
 
 def test_a_still_hand_keeps_the_arm_until_it_counts_as_abandoned(desk, monkeypatch):
     monkeypatch.setattr(rules, "ABANDONED_AFTER_S", 4.0)
-    desk.pull([0, 0.02, 0], 0.1)
-    grabbed = set()
-    desk.stack.run(3.8, lambda: grabbed.add(desk.stack.view().grabbed))
-    assert grabbed == {True}
+    pose = desk.pull([0, 0.02, 0], 0.1)
+    for _ in range(38):
+        desk.core.drag("a", pose.astype(np.float32), desk.now)  # As rviz does at each frame.
+        desk.stack.run(0.1)
+        assert desk.stack.view().grabbed
     desk.stack.run(0.3)
     assert not desk.stack.view().grabbed
     assert "has not moved" in desk.core.notice(desk.now)
@@ -310,13 +245,48 @@ def test_a_move_waits_for_the_release_and_a_stop_cancels_it(desk):
 
 def test_a_slider_moves_one_joint_slowly(desk):
     speeds = []
-    for position in (0.02, 0.2, 1.2):  # As when 70° is typed, digit by digit.
+    for position in (0.02, 0.2, 1.2):  # A slider that is dragged.
         desk.core.jog("shoulder_pan", position, desk.now)
         desk.stack.run(0.2, lambda: speeds.append(desk.stack.view().velocity[0]))
     desk.core.jog("gripper", 0.05, desk.now)
     desk.stack.run(3.0, lambda: speeds.append(desk.stack.view().velocity[0]))
     assert desk.stack.view().position == pytest.approx([1.2, *HOME[1:], 0.05], abs=1e-3)
     assert max(speeds) < 1.6 * JOG_SPEED_RAD_S
+
+
+@pytest.mark.parametrize("how", ["drag", "slider"])
+def test_a_move_whose_chunks_are_lost_says_that_it_ended_short(desk, how):
+    desk.stack.route = lambda _: None
+    if how == "drag":
+        desk.pull([0, 0.05, 0], 0.1)
+        desk.core.release("a", desk.now)
+    else:
+        desk.core.jog("shoulder_pan", 0.2, desk.now)
+    desk.stack.run(NOTICE_S + 3.0)  # The reason stands until the next move.
+    said = desk.core.notice(desk.now)
+    assert re.search("(50 mm|11°) short: .*(late|lost)", said), said
+
+
+def test_home_works_in_the_wall_example():
+    scene = load_scene("wall")
+    desk = Desk(scene.fixed, scene.start)
+    desk.core.home(desk.now)
+    assert desk.stack.run_until(lambda: desk.gap(KINEMATICS.fk(HOME)) < 0.002, 10.0)
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        lambda: check_running("stopped", ""),
+        lambda: check_running("fault", "shoulder_lift is blocked"),
+        lambda: check_free(Owner.DIRECT, "position", grabbed=True),
+    ],
+)
+def test_what_a_button_can_mend_names_no_command_or_service(desk, refused):
+    with pytest.raises(Refusal) as refusal:
+        refused()
+    desk.core.notify(str(refusal.value), desk.now)
+    assert re.search("press Resume$|let go of the handle$", desk.core.notice(desk.now))
 
 
 def test_bad_input_is_refused_and_changes_nothing(desk):

@@ -63,13 +63,13 @@ def _guards_in(run: Run, rows: slice) -> str:
 def _against_asker(run: Run, timeline: Timeline, tolerance_m: float, operator: bool) -> list[str]:
     """Judge a policy, or else an operator, by its own commands and while it had the arm."""
     times_s, reasons = timeline.times_s, []
-    # After a contact the reference is behind for a while, through no fault of whoever asked.
-    # So it is when a guard waits for an arm that has strayed from it.
-    waiting = run.during("controller", "guard", _WALLS) & (errors_m(timeline)["arm"] > tolerance_m)
-    touching = run.during("controller", "guard", ("contact",)) | waiting
-    touches_s = np.where(touching, times_s, -np.inf)
     own = timeline.operated == operator
-    theirs = own & (times_s > np.maximum.accumulate(touches_s) + 2 * _WINDOW_S)
+    # After a contact the reference is behind for a while, through no fault of whoever asked. So it
+    # is when a guard waits for an arm that has strayed, or an operator has led it from a policy.
+    waiting = run.during("controller", "guard", _WALLS) & (errors_m(timeline)["arm"] > tolerance_m)
+    upset = run.during("controller", "guard", ("contact",)) | waiting | (~own & (not operator))
+    upsets_s = np.maximum.accumulate(np.where(upset, times_s, -np.inf))
+    theirs = own & (times_s > upsets_s + 2 * _WINDOW_S)
     worst_m, rows = worst_second(times_s, np.where(theirs, errors_m(timeline)["policy"], np.nan))
     if worst_m > tolerance_m:
         guards = _guards_in(run, rows)
