@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from importlib.util import find_spec
 from typing import Any
 
-from so106_bringup.params_file import read_parameters
+from so106_bringup.params_file import check_node_names, read_parameters
 from so106_core.errors import So106Error
 from so106_teleop.address import DEFAULT_ADDRESS, parse_address
 
@@ -73,6 +73,7 @@ class Options:
             raise So106Error(
                 f"namespace {self.namespace!r} must be letters, digits and _, not led by a digit"
             )
+        check_node_names(self.params_file, [node.name for node in NODES])
         for node in self.nodes():
             self.parameters(node)
         figures = figures_for(self.tool, self.model, self.robot)

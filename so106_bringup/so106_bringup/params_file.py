@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from so106_core.documents import naming, read_document
@@ -40,6 +41,16 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, list) and value and all(type(one) in (int, float) for one in value):
         return [float(one) for one in value]
     raise Refusal(f"{name} is {value!r:.40}: give a word, true, false, or one or more numbers")
+
+
+def check_node_names(path: str, nodes: Collection[str]) -> None:
+    """Refuse a name that is nearly one of ours. Any other may be that of the user's own node."""
+    document = read_document(path) if path else None
+    with naming(path):
+        for pattern, _ in _sections({} if document is None else document, ""):
+            name = pattern.rpartition("/")[2]
+            if name not in nodes and (near := get_close_matches(name, nodes, 1, 0.85)):
+                raise Refusal(f"no node is called {name}: did you mean {near[0]}?")
 
 
 def read_parameters(path: str, namespace: str, node: str) -> dict[str, Any]:

@@ -72,6 +72,8 @@ def test_the_running_nodes_have_the_tables_topics_services_and_parameters(rig):
         for name, value, descriptor in zip(names, values, described.descriptors, strict=True):
             default, settable = documented[node, name]
             assert settable != descriptor.read_only, name
+            is_number = not isinstance(parameter_value_to_python(value), str | bool)
+            assert bool(descriptor.floating_point_range or descriptor.integer_range) == is_number
             if text := "".join(code(default)):
                 text = {"true": "True", "false": "False"}.get(text, text)
                 assert ast.literal_eval(text) == pytest.approx(parameter_value_to_python(value)), (

@@ -64,7 +64,7 @@ def open_tab(rig):
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
         @contextmanager
-        def tab(width=800, height=900):
+        def tab(width=900, height=780):
             with browser.new_page(viewport={"width": width, "height": height}) as page:
                 page.set_default_timeout(90_000)
                 page.add_init_script(SLOW_FRAMES)

@@ -230,3 +230,13 @@ def test_the_clock_offset_moves_only_when_the_system_clock_steps(monkeypatch):
     monkeypatch.setattr(time, "time_ns", lambda: real() + 3600 * 10**9)
     clock.now()
     assert clock.from_stamp(*stamp, now_s=9.0) == pytest.approx(5.0 - 3600, abs=0.01)
+
+
+def test_sim_time_and_a_misspelt_parameter_are_not_ignored_in_silence(context):
+    given = [Parameter("use_sim_time", value=True), Parameter("speed_scal", value=0.5)]
+    node = Node("subject", namespace="slips", context=context, parameter_overrides=given)
+    node.params.number("speed_scale", 1.0, "", (0.0, 1.0))
+    sim_time, misspelt = node.params.slips()
+    assert "system clock" in sim_time and "did you mean speed_scale" in misspelt
+    assert "system clock" in node.set_parameters(given[:1])[0].reason
+    node.destroy_node()
