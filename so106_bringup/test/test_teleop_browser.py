@@ -143,7 +143,7 @@ def test_a_drag_moves_the_arm_to_the_handle(rig, page):
     assert np.linalg.norm(dropped - before) > 0.04
     rig.wait(lambda: rig.status(protocol.STATUS).state == "idle", "the move to end")
     rig.wait(lambda: np.linalg.norm(true_tool(rig) - dropped) < 0.002, "the arm to arrive")
-    assert not rig.status().values["grabbed"]
+    rig.wait(lambda: not rig.status().values["grabbed"], "the release")
 
 
 def test_a_typed_number_acts_whole_and_only_if_it_is_in_range(rig, page):
