@@ -95,6 +95,7 @@ class ContactMonitor:
         self._places = np.outer([0.0, 0.6, 1.15], flange)
         self._place, self._normal, self._touched = self._places[0], np.zeros(3), np.zeros(3)
         self._over_s = self.force_n = 0.0
+        self._slid_from: Array | None = None
 
     def reset(self) -> None:
         self._baseline[:], self._memory[:] = self._law.weights, 0.0
@@ -117,7 +118,7 @@ class ContactMonitor:
         if tripped := self._over_s >= _TRIP_AFTER_S:
             self._begin(place, force, reference[1])
         if tripped or self.touch is not None:
-            self._follow(_HOLD_SHARE * self.limit_n * going, opposed or tripped)
+            self._follow(_HOLD_SHARE * self.limit_n * (going and not tripped), opposed or tripped)
         return tripped
 
     def eased(self) -> Array:
@@ -161,18 +162,22 @@ class ContactMonitor:
         self._law.weights[:], self._memory[:] = self._baseline, 0.0
         self._law.table["frozen"] = 1.0
 
-    def _learn_surface(self, point: Array, pressing: bool) -> None:
-        """The way that the arm has slid lies in the surface, whatever the first force suggested."""
-        way = point - self._touched
+    def _learn_surface(self, point: Array) -> None:
+        """The way that a pressing arm slides is in the surface, whatever the first force said."""
+        self._slid_from = point if self._slid_from is None else self._slid_from
+        way = point - self._slid_from
         if (length_m := math.sqrt(way @ way)) > _SLID_M:
-            inward = -(way @ self._normal) / length_m
-            if abs(inward) < _MOST_TILT and (pressing or inward > 0.0):
+            self._slid_from, inward = point, -(way @ self._normal) / length_m
+            if abs(inward) < _MOST_TILT:
                 normal = self._normal + inward * way / length_m
                 self._normal, self._touched = normal / np.linalg.norm(normal), point
 
     def _follow(self, hold_n: float, opposed: bool) -> None:
         table, (point, jacobian) = self._law.table, self._jacobian(self._place)
-        self._learn_surface(point, self._normal @ jacobian @ table["error"] < -_PRESSED_M)
+        if hold_n and self._normal @ jacobian @ table["error"] < -_PRESSED_M:
+            self._learn_surface(point)
+        else:
+            self._slid_from = None
         past_m = abs((point - self._touched) @ self._normal) - _LEFT_M
         if past_m > _FORGET_M * opposed:  # It has left, or has found the way free.
             self.touch, table["frozen"] = None, 0.0

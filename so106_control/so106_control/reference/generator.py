@@ -179,7 +179,7 @@ class ReferenceGenerator:
         state, rows = self.state, guard.rows(self.state[0])
         velocity = wanted_velocity(state, self._desired[0], bounds, self.limits)
         if guard.contact is not None:
-            self.opposed = guard.contact.restrain(velocity, self._desired[0, 1])
+            self.opposed = guard.contact.restrain(velocity, self._desired[0, 1], self.opposed)
             if self.opposed:
                 self.acted["contact"] = self.time_s
         if (row := max(project(rows, velocity), guard.ease_off(state[0], velocity))) >= 0:

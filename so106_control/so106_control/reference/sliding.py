@@ -32,17 +32,20 @@ class Touch(NamedTuple):
     jacobian: Array  # Of the point of contact, 3 × n.
     creep_m_s: float
 
-    def restrain(self, velocity: Array, own: Array) -> bool:
-        """Slow a `velocity` that leads into the surface, and say whether it does.
+    def restrain(self, velocity: Array, own: Array, opposed: bool) -> bool:
+        """Slow a `velocity` that leads into the surface, and say whether it is `opposed` now.
 
         The arm keeps the motion's `own` speed if that runs along the surface, and else creeps.
         """
         if (outward := self.row[:-1] @ velocity) >= 1e-3:
             return False
         own_m_s = self._speed(own)
-        most = self.creep_m_s + own_m_s * (-self.row[:-1] @ own < _INWARD * own_m_s)
+        along_m_s = own_m_s * (-self.row[:-1] @ own < _INWARD * own_m_s)
+        most = self.creep_m_s + along_m_s
         velocity *= min(most / (self._speed(velocity) + 1e-9), 1.0)
-        return bool(outward < -_POSITION_GAIN * _OPPOSED_M)
+        return bool(
+            outward < -_POSITION_GAIN * _OPPOSED_M or (opposed and along_m_s < self.creep_m_s)
+        )
 
     def _speed(self, velocity: Array) -> float:
         return max(float(np.linalg.norm(self.jacobian @ velocity)), _LEVER_M * abs(velocity).max())
