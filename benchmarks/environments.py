@@ -53,7 +53,7 @@ def beside_bare(cameras: list[str], size: tuple[int, int]) -> tuple[float, float
 
 
 def nexus(cameras: list[str], size: tuple[int, int]) -> str:
-    """Its steps a second as it comes, and the simulated time in one."""
+    """Its steps a second as it comes."""
     if not find_spec("so101_nexus"):
         return "not installed"
     import so101_nexus
@@ -74,7 +74,7 @@ def nexus(cameras: list[str], size: tuple[int, int]) -> str:
         env.step(action)
     rate = len(actions) / (time.process_time() - start_s)
     env.close()
-    return f"{rate:.3g}"
+    return f"{rate:.0f}" if rate > 10 else f"{rate:.1f}"
 
 
 def main() -> None:
