@@ -97,16 +97,25 @@ def blocked_move(seed: int, speed_m_s: float, **settings: float) -> Blocked:
     return Blocked(max(forces), detected_s, max(forces[first + 500 :]), states[-1])
 
 
-def false_contacts(seed: int, seconds: float) -> int:
-    """Swing between random poses at full speed, often turning back on the way."""
+def false_contacts(seed: int, seconds: float, stall_s: float = 0.0) -> int:
+    """Swing between random poses at full speed, often turning back on the way.
+
+    Every 60 ms, the computer stalls for up to `stall_s`.
+    """
     random, clearance = np.random.default_rng(seed), Clearance(_FIGURES)
     stack, found = Stack(_FIGURES, plant=random_plant(random)), set()
+    stalls = np.random.default_rng(seed)
     while stack.now_s < seconds:
         goal, here = random.uniform(_LOW, _HIGH), stack.view().position[:6]
         goal = here + (goal - here) * random.choice([0.1, 1.0, 1.0])
         if min(min(clearance.distances(q)) for q in np.linspace(here, goal, 20)[4:]) > 0.012:
             stack.send_joints(goal)
-            stack.run(random.uniform(0.2, 2.0))
+            until_s = stack.now_s + random.uniform(0.2, 2.0)
+            while stack.now_s < until_s:
+                stack.frozen = True
+                stack.run(stalls.uniform(0.0, stall_s))
+                stack.frozen = False
+                stack.run(0.06)
             found.add(stack.view().contact_s)
     return len(found - {-math.inf})
 

@@ -16,6 +16,7 @@ from visualization_msgs.msg import InteractiveMarkerUpdate
 from visualization_msgs.srv import GetInteractiveMarkers
 
 import so106_teleop
+from so106_ros.runtime.node import message_taker
 
 CONFIG = yaml.safe_load(Path(so106_teleop.__file__).with_name("so106.rviz").read_text())
 DISPLAYS = {display["Name"]: display for display in CONFIG["Visualization Manager"]["Displays"]}
@@ -134,8 +135,8 @@ class Rviz:
         if not frames:
             return
         self._drawn_s += frames / self.fps
-        while taken := self._updates.handle.take_message(InteractiveMarkerUpdate, False):
-            self._take(taken[0])
+        while message_taker(self._updates)():
+            pass
         for _ in range(min(frames, len(self._queue))):
             if (update := self._queue.popleft()).seq_num > self.joined_at:
                 self._apply(update)

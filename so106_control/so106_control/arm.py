@@ -35,6 +35,7 @@ Command = Callable[[float], None]  # Takes the time at which it runs.
 
 UNCALIBRATED_SPEED_SCALE = 0.25
 _NEAR_RAD = 0.1  # An arm this near its reference can be pulled onto it.
+_FORGET_AFTER_S = 0.5
 _SLOW_PERIOD_S = 0.008  # The compliance watchdog and the wrench estimate need no more.
 
 
@@ -73,7 +74,7 @@ class ArmControl:
         self.effort_ends_s = math.inf
         self._hold: Array | None = None
         self._deferred: deque[tuple[float, Command]] = deque(maxlen=32)
-        self._lag_s = self._early_s = self._slow_age_s = 0.0
+        self._lag_s = self._early_s = self._slow_age_s = self._rested_s = 0.0
         self._state = ServoState(0.0, 0, np.zeros(dof), np.zeros(dof), np.zeros(dof))
 
     @property
@@ -212,6 +213,9 @@ class ArmControl:
         """At the contact limit, ease off at once, then go on with whatever is not in the way."""
         generator, contact = self.generator, self.contact
         motion = generator.motion
+        if motion is not None and contact.touch is not None and self._rested_s > _FORGET_AFTER_S:
+            contact.reset()  # What was in the way may have gone, so a new motion gets a fair try.
+        self._rested_s = self._rested_s + dt_s if motion is None else 0.0
         going = motion is not None and generator.time_s < motion.end_s
         tripped = contact.observe(generator.state, dt_s, opposed=generator.opposed, going=going)
         self.guard.contact = contact.touch

@@ -26,6 +26,7 @@ _RESTING_SHARE = 0.75  # At rest the force grows slowly, and the integral may be
 _TRIP_AFTER_S = 0.04
 _LAG_S, _SWING_S2, _FADE_S = 0.045, 0.002, 0.1  # What is allowed for.
 _CATCH_UP_S, _RAISING_SHARE = 0.15, 0.5
+_LATE_FOR_S, _MOST_LATE_S = 0.5, 0.2
 _STANDING_RAD_S, _UNSTICK_S = 0.005, 0.6
 _COUPLING_S, _LADEN_RAD_S = 0.01, 0.2
 _CLOSED_STEPS = 0.7
@@ -42,7 +43,13 @@ _PEAK, _ALLOWED, _EXCESS, _STUCK = range(4)  # The rows of the memory.
 
 @kernel
 def _excess(
-    table: Table, terms: Array, reference: Array, dt_s: float, baseline: Array, memory: Array
+    table: Table,
+    terms: Array,
+    reference: Array,
+    dt_s: float,
+    late_s: float,
+    baseline: Array,
+    memory: Array,
 ) -> float:
     """Work out each joint's torque beyond free motion's [N·m], and return the largest."""
     largest = fastest = 0.0
@@ -61,6 +68,7 @@ def _excess(
         torque += joint["kp"] * error
         lag = joint["kp"] * (_LAG_S * abs(reference[1, i]) + _SWING_S2 * abs(reference[2, i]))
         lag += joint["kp"] * _COUPLING_S * (fastest - abs(reference[1, i]))
+        lag += joint["kp"] * late_s * max(abs(reference[1, i]), abs(joint["speed"]))
         # A joint that catches up, or that runs fast the way it is pushed, is not held back.
         running = math.copysign(1.0, torque) * joint["speed"]
         lag += joint["kp"] * _CATCH_UP_S * max(running - min(abs(reference[1, i]), 1.2), 0.0)
@@ -94,12 +102,16 @@ class ContactMonitor:
         flange = np.linalg.solve(figures.tcp, figures.flange)[:3, 3]
         self._places = np.outer([0.0, 0.6, 1.15], flange)
         self._place, self._normal, self._touched = self._places[0], np.zeros(3), np.zeros(3)
-        self._over_s = self.force_n = 0.0
+        self._over_s = self._late_s = self.force_n = 0.0
         self._slid_from: Array | None = None
 
     def reset(self) -> None:
         self._baseline[:], self._memory[:] = self._law.weights, 0.0
         self.touch, self._over_s, self._law.table["frozen"] = None, 0.0, 0.0
+
+    def allow_for(self, late_s: float) -> None:
+        """A command or a reading came this late, which leaves the arm behind for a while."""
+        self._late_s = min(max(self._late_s, 2 * late_s), _MOST_LATE_S)
 
     def observe(self, reference: Array, dt_s: float, *, opposed: bool, going: bool) -> bool:
         """Return whether the limit has just been passed.
@@ -108,8 +120,10 @@ class ContactMonitor:
         force is kept up, so that the arm feels the contact go.
         """
         table = self._law.table
-        largest = _excess(table, self._law.terms, reference, dt_s, self._baseline, self._memory)
-        self.force_n = 0.0
+        largest = _excess(
+            table, self._law.terms, reference, dt_s, self._late_s, self._baseline, self._memory
+        )
+        self.force_n, self._late_s = 0.0, self._late_s * math.exp(-dt_s / _LATE_FOR_S)
         if largest > 0.02 * self.limit_n:  # No less can be a force at the limit.
             place, force = self._fit(self._memory[_EXCESS])
             self.force_n = math.sqrt(force @ force)

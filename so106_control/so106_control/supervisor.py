@@ -28,6 +28,7 @@ from so106_core.scene import Obstacle
 
 _STATE_TIMEOUT_S = 0.1  # With no reading for this long, leave the hold to the back end.
 _LOST_AFTER_S = 0.5  # After a gap this long, no motion is taken up again.
+_LATE_S = 0.004
 _DISCOVERY_S = 5.0  # A back end may take this much longer to hear the first command.
 
 
@@ -193,6 +194,9 @@ class Supervisor:
         elif self._unread and now_s - self._joined_s > HOLD_AFTER_S:
             self._wait_to_be_heard(state, now_s)
 
+        late_s = max(paused_s - self.dt_s, now_s - self._heard_s - 1 / info.rate_hz)
+        if late_s > _LATE_S:
+            self.arm.contact.allow_for(late_s)
         self._sent_s, arm, gripper = now_s, self.arm, self.gripper
         arm.advance(now_s)
         if gripper:

@@ -260,6 +260,11 @@ class Figures:
         jaws = self.jaws and replace(self.jaws, servo=servos[-1])
         return replace(self, joints=tuple(joints), jaws=jaws)
 
+    def with_links(self, links: Sequence[Link]) -> Figures:
+        """Return this arm with its moving links replaced."""
+        joints = (replace(j, link=link) for j, link in zip(self.joints, links, strict=True))
+        return replace(self, joints=tuple(joints))
+
     def holding(self, obstacles: Iterable[Obstacle]) -> Figures:
         """Return this arm with those of the obstacles that are held as parts of its tool."""
         if not (held := tuple(obstacle for obstacle in obstacles if obstacle.held)):

@@ -34,9 +34,18 @@ def test_a_blocked_arm_eases_off_and_says_so(seed, speed_m_s):
     assert found.later_n <= 10.0 and found.state == "blocked"
 
 
-@pytest.mark.parametrize("seed", [0, 16])
-def test_free_motion_is_no_contact(seed):
-    assert trials.false_contacts(seed, 15.0) == 0
+@pytest.mark.parametrize(("seed", "stall_s"), [(0, 0.0), (16, 0.0), (0, 0.05), (1, 0.12)])
+def test_free_motion_is_no_contact_even_on_a_computer_that_stalls(seed, stall_s):
+    assert trials.false_contacts(seed, 15.0, stall_s) == 0
+
+
+def test_a_move_succeeds_once_what_blocked_it_has_gone():
+    stack = above()
+    for unknown, state in (([BLOCK], "blocked"), ([], "reached")):
+        stack.backend.set_obstacles(unknown)
+        stack.planner.set_pose_goal(down(z=0.03), stack.now_s, stack.view())
+        stack.run(3.0)
+        assert stack.planner.status().state == state
 
 
 @pytest.mark.parametrize("by", ["ik", "planner", "joints"])

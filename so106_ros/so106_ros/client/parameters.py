@@ -9,6 +9,7 @@ import numpy as np
 from rclpy.parameter import Parameter, parameter_value_to_python
 
 from so106_core.errors import Refusal, So106Error
+from so106_core.values import read_number
 from so106_ros.runtime.connection import Connection
 from so106_ros.topics import parameter_service
 
@@ -22,9 +23,15 @@ class Declared(NamedTuple):
     name: str
     live: bool
     meaning: str
+    span: tuple[float, ...] = ()  # The least and the most, if it is a number.
 
     def __str__(self) -> str:
         return f"{self.node}.{self.name}"
+
+
+def _span(descriptor: Any) -> tuple[float, ...]:
+    ranges = [*descriptor.floating_point_range, *descriptor.integer_range]
+    return tuple(end for one in ranges for end in (one.from_value, one.to_value))
 
 
 class RemoteParameters:
@@ -81,6 +88,8 @@ class RemoteParameters:
     def _set(self, node: str, values: Mapping[Declared, Any]) -> None:
         messages = []
         for row, value in values.items():
+            if row.span and isinstance(value, int | float):  # ROS would refuse it in poorer words.
+                read_number(row.name, value, *row.span)
             try:
                 plain = value if isinstance(value, str | bool) else np.array(value, float).tolist()
                 messages.append(Parameter(row.name, value=plain).to_parameter_msg())
@@ -94,7 +103,7 @@ class RemoteParameters:
         if node not in self._declared:
             names = self._call(node, "list_parameters").result.names
             self._declared[node] = [
-                Declared(node, row.name, not row.read_only, row.description)
+                Declared(node, row.name, not row.read_only, row.description, _span(row))
                 for row in self._call(node, "describe_parameters", names=names).descriptors
                 if row.name not in _ROS_OWN
             ]
