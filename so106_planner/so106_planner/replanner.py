@@ -30,7 +30,7 @@ _OPTIMISING_WORK = 100_000
 _FIRST_OPTIMISING_WORK = 30_000  # Just enough to set off in a good direction.
 _SAMPLING_WORK = 100_000
 
-_CAUTION = 2.0
+_CAUTION = 5.0
 _DODGE_M_PER_RAD = 0.15  # How steeply a path must lead out of a moving obstacle's way.
 _TIGHTEN_AFTER_S = 1.2  # Of searching, after which the least margin will do.
 _STALE_SEARCH_S = 0.5
