@@ -182,9 +182,11 @@ def test_the_success_interval_is_wilsons(successes):
 
 def test_the_example_policy_bears_little_delay():
     sweep = load_sweep(EXAMPLES / "eval_sweep.yaml")
-    delays = {"observation_delay_s": sweep.axes["observation_delay_s"][::2]}
+    delays = {"observation_delay_s": [0.0, 0.4, 0.6]}  # Its loop is unstable from π/2 ÷ 3 = 0.52 s.
     found = cells(delays, f"{EXAMPLES / 'eval_policy.py'}:toward_goal", **sweep.fixed)
-    assert [cell["success_rate"] for cell in found] == [1.0, 0.0]
+    assert [cell["success_rate"] for cell in found[::2]] == [1.0, 0.0]
+    prompt_m, late_m, _ = metric(found, "overshoot_m")
+    assert prompt_m < 0.005 and late_m > 0.03
 
 
 def test_a_network_learns_one_fold_and_not_a_mix(capsys):
