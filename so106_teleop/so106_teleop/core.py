@@ -264,6 +264,8 @@ class Teleop:
             self._drag = None
         if view.velocity[: self.figures.dof].any():
             self._arm_moved_s = now_s
+            if view.owner is not Owner.TELEOP:
+                self._shortfall = ""
         chunk, slid = self._ik.update(now_s, view), self.sliders.chunk(now_s, view)
         self._shortfall = self.sliders.shortfall(now_s, view) or self._shortfall
         tool = self._tool(view)
@@ -349,7 +351,7 @@ class Teleop:
         elif now_s - max(self._waiting_since_s, self._arm_moved_s) > _STALLED_S:
             self.let_go()
             self._shortfall = f"{1e3 * gaps(aim, tool)[0]:.0f} mm short: {TOO_LATE}"
-        if status.state == "idle" and self._target is not None and not self._drag:
+        if status.state == "idle" and self._target is not None and not (self._drag or self.miss):
             last = next(reversed(status.results), None)
             if last and last.state == "failed" and not is_same(self._target, tool):
                 self._shortfall = f"{1e3 * gaps(self._target, tool)[0]:.0f} mm short: {last.cause}"

@@ -10,7 +10,7 @@ from so106_core.arrays import Array
 from so106_ik.poses import gaps
 
 _SAME_M, _SAME_RAD = 1e-3, 5e-3
-_UNMOVED = 1e-5  # rviz keeps a pose as float32.
+_UNMOVED = 1e-4  # rviz keeps a pose as float32, and a bare click shifts it by about 1e-5.
 
 
 def is_same(first: Array, second: Array) -> bool:

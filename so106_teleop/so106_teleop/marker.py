@@ -102,14 +102,15 @@ def stop_marker(*, outer: bool) -> Any:
     Where two displays show it, the `outer` one hides the other, and so gets the clicks.
     """
     x, y, z = _STOP_AT_M
+    button = _ball(InteractiveMarkerControl.BUTTON, 0.07 if outer else 0.06, (0.9, 0.0, 0.0), 1.0)
+    label = Marker(type=Marker.TEXT_VIEW_FACING, text="STOP", scale=Vector3(z=0.03))
+    label.pose.position.z, label.color = 0.06, ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
+    button.markers.append(label)
     return InteractiveMarker(
         header=header(),
         name=STOP,
-        description="STOP",
         scale=0.5 * _SCALE_M,
         pose=Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(w=1.0)),
-        controls=[
-            _ball(InteractiveMarkerControl.BUTTON, 0.07 if outer else 0.06, (0.9, 0.0, 0.0), 1.0)
-        ],
+        controls=[button],
         menu_entries=[_entry(Entry.STOP), _entry(Entry.RESUME)],
     )

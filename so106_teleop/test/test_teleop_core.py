@@ -265,6 +265,18 @@ def test_a_move_whose_chunks_are_lost_says_that_it_ended_short(desk, how):
     desk.stack.run(NOTICE_S + 3.0)  # The reason stands until the next move.
     said = desk.core.notice(desk.now)
     assert re.search("(50 mm|11°) short: .*(late|lost)", said), said
+    desk.stack.run(0.2, desk.policy)
+    assert desk.core.notice(desk.now) == ""
+
+
+def test_a_miss_leaves_no_word_behind_once_a_policy_has_the_arm(desk):
+    desk.pull([0.3, 0, 0], 0.2)
+    desk.core.release("a", desk.now)
+    desk.stack.run(2.0)
+    assert desk.core.miss
+    desk.stack.send_joints(desk.stack.view().position[:6])
+    desk.stack.run(0.2)
+    assert (desk.core.miss, desk.core.notice(desk.now)) == (None, "")
 
 
 def test_home_works_in_the_wall_example():
