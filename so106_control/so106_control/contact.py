@@ -152,7 +152,8 @@ class ContactMonitor:
 
     def _fit(self, torque: Array) -> tuple[Array, Array]:
         """Return the likeliest place, and the force that the arm exerts there [N]."""
-        doubt, fits = 0.1 + 0.5 * self._law.table["friction"], []
+        doubt = 0.1 + 0.5 * self._law.table["friction"]
+        fits: list[tuple[float, Array, Array]] = []
         for place in self._places:
             slopes = self._jacobian(place)[1] / doubt
             force = np.linalg.solve(
@@ -192,7 +193,7 @@ class ContactMonitor:
             self._learn_surface(point)
         else:
             self._slid_from = None
-        past_m = abs((point - self._touched) @ self._normal) - _LEFT_M
+        past_m = abs(float((point - self._touched) @ self._normal)) - _LEFT_M
         if past_m > _FORGET_M * opposed:  # It has left, or has found the way free.
             self.touch, table["frozen"] = None, 0.0
             return

@@ -27,7 +27,7 @@ LIMIT_SHARE = 0.985  # Likewise, of the acceleration and the jerk.
 
 def _gain(acceleration: Array, jerk: Array) -> Array:
     """The speed that a start or a stop may gain or lose in one step [rad/s]."""
-    return 0.998 * LIMIT_SHARE * STEP_S * np.minimum(acceleration, jerk * STEP_S)
+    return floats(0.998 * LIMIT_SHARE * STEP_S * np.minimum(acceleration, jerk * STEP_S))
 
 
 def taps_for(limits: Array) -> int:

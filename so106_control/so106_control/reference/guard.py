@@ -115,7 +115,7 @@ def _haste(
         for pair in range(world):
             gaps[pair] += stray
         measure_pairs(packed, q, opening, gaps)
-    pair = gaps.argmin()
+    pair = int(gaps.argmin())
     gap = gaps[pair] - stray
     return hand_speed(jacobian, velocity) / passing_speed(gap, compliant), gap, pair
 

@@ -40,7 +40,7 @@ class Touch(NamedTuple):
         if (outward := self.row[:-1] @ velocity) >= 1e-3:
             return False
         own_m_s = self._speed(own)
-        along_m_s = own_m_s * (-self.row[:-1] @ own < _INWARD * own_m_s)
+        along_m_s = own_m_s if -self.row[:-1] @ own < _INWARD * own_m_s else 0.0
         most = self.creep_m_s + along_m_s
         velocity *= min(most / (self._speed(velocity) + 1e-9), 1.0)
         return bool(
@@ -48,7 +48,9 @@ class Touch(NamedTuple):
         )
 
     def _speed(self, velocity: Array) -> float:
-        return max(float(np.linalg.norm(self.jacobian @ velocity)), _LEVER_M * abs(velocity).max())
+        return max(
+            float(np.linalg.norm(self.jacobian @ velocity)), _LEVER_M * float(abs(velocity).max())
+        )
 
 
 @kernel(**LEAF)

@@ -89,7 +89,7 @@ class RemoteParameters:
         messages = []
         for row, value in values.items():
             if row.span and isinstance(value, int | float):  # ROS would refuse it in poorer words.
-                read_number(row.name, value, *row.span)
+                read_number(row.name, value, row.span[0], row.span[1])
             try:
                 plain = value if isinstance(value, str | bool) else np.array(value, float).tolist()
                 messages.append(Parameter(row.name, value=plain).to_parameter_msg())
