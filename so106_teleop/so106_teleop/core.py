@@ -13,7 +13,7 @@ from so106_core.arrays import Array, floats
 from so106_core.clearance import PLANNER_MARGIN_M
 from so106_core.errors import Refusal
 from so106_core.interface.checks import check_positions, joint_indices
-from so106_core.interface.commands import GRAB_TIMEOUT_S, Chunk, JointTarget, Owner
+from so106_core.interface.commands import Chunk, JointTarget, Owner
 from so106_core.interface.status import Status
 from so106_core.interface.tickets import FREEZE_S, Admission
 from so106_core.interface.view import SETTLE_S, ControllerView, check_free, check_running
@@ -323,7 +323,8 @@ class Teleop:
 
     def _check_no_leader(self, now_s: float) -> None:
         """The controller cannot tell one teleoperator from another, so each must keep off."""
-        if self._require_view().grabbed and now_s > self._grabbed_s + GRAB_TIMEOUT_S:
+        # On a busy computer, its status may show our own grab for a while after the release.
+        if self._require_view().grabbed and now_s > self._grabbed_s + FREEZE_S:
             raise Refusal("a leader arm has the arm: end `so106 leader`")
 
     def _tool(self, view: ControllerView) -> Array:

@@ -279,6 +279,16 @@ def test_a_miss_leaves_no_word_behind_once_a_policy_has_the_arm(desk):
     assert (desk.core.miss, desk.core.notice(desk.now)) == (None, "")
 
 
+def test_late_word_of_our_own_grab_is_not_taken_for_a_leader(desk):
+    desk.pull([0, 0.01, 0], 0.1)
+    late = desk.stack.view()
+    desk.core.release("a", desk.now)
+    desk.stack.run(1.0)
+    desk.core.observe(desk.now, late)
+    desk.core.grab("a", desk.now)
+    assert late.grabbed and desk.core.holder == "a"
+
+
 def test_home_works_in_the_wall_example():
     scene = load_scene("wall")
     desk = Desk(scene.fixed, scene.start)
