@@ -17,6 +17,7 @@ YAW, ROLL = "wrist_yaw", "wrist_roll"
 GLIDE_RAD_S, GLIDE_M_S = 0.5, 0.03
 _HAND_RAD_S, _JITTER_RAD = 8.0, 0.1  # A reading that moves by more than these allow has jumped.
 _PAUSE_S = 0.3
+_EASE_S = 0.1  # A glide gathers speed over so long. After a step in speed the arm would overrun it.
 _LEAD_RAD = 0.3  # How far a target may get from an arm that a guard holds back.
 
 
@@ -42,7 +43,7 @@ class Glide:
     """
 
     def __init__(self) -> None:
-        self._time_s = -math.inf
+        self._time_s = self._began_s = -math.inf
         self._wanted = self._offset = np.zeros(0)
 
     @property
@@ -58,7 +59,8 @@ class Glide:
         self._time_s, self._wanted = now_s, wanted
         most_rad = _JITTER_RAD + _HAND_RAD_S * step_s
         if step_s > _PAUSE_S or np.abs(wanted - before)[:dof].max() > most_rad:
-            self._offset, step_s = reference - wanted, 0.0
+            self._offset, self._began_s = reference - wanted, now_s
+        step_s = min(step_s, _PAUSE_S) * min((now_s - self._began_s) / _EASE_S, 1.0)
         for part, speed in ((self._offset[:dof], GLIDE_RAD_S), (self._offset[dof:], GLIDE_M_S)):
             if gap := np.abs(part).max(initial=0.0):
                 part *= max(1.0 - speed * step_s / gap, 0.0)
