@@ -85,10 +85,11 @@ def shared_tab(open_tab):
 
 @pytest.fixture
 def page(rig, shared_tab):
-    """The page, with the arm at rest at home and the handle on it."""
+    """The page, with the arm at rest at home, its jaws shut, and the handle on it."""
     rig.call(topics.RESUME)
-    rig.publish(topics.TARGET_JOINT, encode_joints(None, KINEMATICS.figures.arm_names, START))
+    rig.publish(topics.TARGET_JOINT, encode_joints(None, KINEMATICS.figures.names, [*START, 0.0]))
     rig.wait(lambda: np.abs(reference(rig) - START).max() < SETTLED_RAD, "the arm to go home")
+    rig.wait(lambda: rig.joints(topics.REFERENCE).position[6] < 1e-4, "the jaws to shut")
     rig.wait(lambda: handle_gap(shared_tab, KINEMATICS.fk(START)[:3, 3]) < 1e-4, "the handle", 90)
     return shared_tab
 
@@ -128,6 +129,19 @@ def enter(page, name, text, last_key="Enter"):
 def says(page, words):
     page.get_by_role("status").get_by_text(words).wait_for()
     return page.get_by_role("status").inner_text()
+
+
+def shown_mm(page, name):
+    row = re.search(rf"{name}\s+(\S+), (\S+), (\S+) mm", page.inner_text("#so106-status"))
+    return np.array(row.groups(), int)
+
+
+def go(rig, page, **place):
+    """Type where the tool should be, and watch until the page shows it there."""
+    for axis, value in place.items():
+        enter(page, axis, str(value))
+    axes, wanted = ["xyz".index(axis) for axis in place], list(place.values())
+    rig.wait(lambda: np.abs(shown_mm(page, "Tool")[axes] - wanted).max() <= 3, f"a move to {place}")
 
 
 def asked_joints(rig):
@@ -182,40 +196,33 @@ def test_a_joint_that_ends_short_says_why(rig, page):
 
 def test_a_person_picks_up_the_cube_and_sets_it_down_by_what_the_page_shows(rig, page):
     status = page.locator("#so106-status")
-
-    def cube_mm():
-        return np.array(
-            re.search(r"cube\s+(\S+), (\S+), (\S+) mm", status.inner_text()).groups(), int
-        )
-
-    def go(**place):
-        for axis, value in place.items():
-            enter(page, axis, str(value))
-        for axis, value in place.items():
-            sync_api.expect(box(page, axis)).to_have_value(str(value), timeout=30_000)
-        status.get_by_text("holding, position mode").wait_for()
-
-    x, y, z = cube_mm()
+    x, y, z = shown_mm(page, "cube")
     assert page.evaluate(DRAWN_AT, "/objects/0") == pytest.approx(
         [x / 1e3, y / 1e3, z / 1e3], abs=1e-3
     )
     enter(page, "gripper", "60")
-    go(x=x, y=y, z=z + 60)
-    page.get_by_role("button", name="Point down").click()
-    go(z=z)
+    go(rig, page, x=x, y=y, z=z + 60)
+    go(rig, page, z=z)
     enter(page, "gripper", "0")
     status.get_by_text("grasped").wait_for()
-    go(z=z + 40)
-    rig.wait(lambda: cube_mm()[2] > z + 30, "the page to show the cube in the air")
-    go(y=y + 60)
-    go(z=z + 1)
+    go(rig, page, z=z + 40)
+    rig.wait(lambda: shown_mm(page, "cube")[2] > z + 30, "the page to show the cube in the air")
+    go(rig, page, y=y + 60)
+    go(rig, page, z=z + 1)
     enter(page, "gripper", "60")
     status.get_by_text("grasped").wait_for(state="hidden")
-    go(z=z + 60)
+    go(rig, page, z=z + 60)
 
     (cube,) = decode_edits(rig.latest(topics.SIM_OBJECTS))
     assert cube.obstacle.position == pytest.approx([0.28, 0.015, 0.015], abs=0.005)
     assert not cube.note
+
+
+def test_point_down_turns_the_tool_where_it_is(rig, page):
+    go(rig, page, x=200, y=-100, z=60)
+    page.get_by_role("button", name="Point down").click()
+    rig.wait(lambda: KINEMATICS.fk(reference(rig))[2, 2] < -0.9999, "the tool to point down")
+    assert KINEMATICS.fk(reference(rig))[:3, 3] == pytest.approx([0.2, -0.1, 0.06], abs=0.003)
 
 
 def test_a_held_object_is_drawn_on_the_tool(rig, page):

@@ -144,7 +144,7 @@ class Teleop:
         """Put the handle at a pose, as a drag there would."""
         self.grab("the panel", now_s)
         self._drag = Drag("the panel", now_s, now_s, False, None, held=False, unsent=self.live)
-        self._target = checked_pose(pose, "the handle's pose")
+        self.handle = self._target = checked_pose(pose, "the handle's pose")
 
     def release(self, who: str, now_s: float) -> None:
         """Let go. The arm goes on to where the handle was left, unless another source takes it."""
@@ -296,6 +296,10 @@ class Teleop:
             self._next_move = None
         return orders
 
+    def tool_at(self, joints: Array) -> Array:
+        """Return the tool's pose for these joints, which may end with the gripper."""
+        return self._kinematics.fk(joints[: self.figures.dof])
+
     def other_folds(self) -> Array:
         """Return the other collision-free ways to put the tool on the target (k × n) [rad]."""
         if self._view is None or self.handle is None:
@@ -329,7 +333,7 @@ class Teleop:
 
     def _tool(self, view: ControllerView) -> Array:
         """The commanded pose. The measured one trembles, and a grab there would be a step."""
-        return self._kinematics.fk(view.position[: self.figures.dof])
+        return self.tool_at(view.position)
 
     def _move(self, order: Order | None, now_s: float) -> None:
         if self.holder and self.live:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
@@ -79,6 +80,10 @@ def _line(text: str, colour: str) -> str:
     return f'<div style="color:{colour};overflow-wrap:anywhere">{escape(text[:400])}</div>'
 
 
+def _mm(position: Iterable[float]) -> str:
+    return ", ".join(str(round(1e3 * x)) for x in position) + " mm"
+
+
 def _values(core: Teleop, readings: Readings, shown: dict[str, Box]) -> dict[str, float]:
     values = {} if core.handle is None else dict(zip(AXES, core.handle[:3, 3], strict=True))
     if readings.joints is not None:
@@ -98,13 +103,14 @@ def status_html(core: Teleop, readings: Readings, shown: dict[str, Box], now_s: 
         ("Owner", values.get("owner", "")),
         ("Guard", values.get("guard", "")),
         ("Planner", planner.state if planner else ""),
+        ("Tool", "" if readings.joints is None else _mm(core.tool_at(readings.joints)[:3, 3])),
     ]
     if core.figures.jaws:
         words = {"grasped": "gripping something", "holding": "still"}
         rows.append(("Jaws", words.get(str(values.get("gripper")), values.get("gripper", ""))))
     for thing in readings.objects[:_MAX_OBJECTS]:
-        place = ", ".join(str(round(1e3 * x)) for x in thing.position) + " mm"
-        rows.append((thing.name[:14], place + ", grasped" * (thing.name in readings.grasped)))
+        grasped = ", grasped" * (thing.name in readings.grasped)
+        rows.append((thing.name[:14], _mm(thing.position) + grasped))
     cells = "".join(
         f'<div style="opacity:0.65">{escape(name)}</div><div>{escape(str(value)) or "–"}</div>'
         for name, value in rows
