@@ -20,7 +20,7 @@ from so106_lab.identification.signals import Signals
 Basis = Literal["measured", "conditional", "assumed"]
 
 _Z_95 = 1.96
-_BELIEF_SHARE = 0.2  # Of the noise's variance: the most that beliefs add to a measured figure's.
+_BELIEF_SHARE = 0.25  # Of the noise's variance. So beliefs widen a measured interval by under 12 %.
 _NEGLIGIBLE = 0.005  # Of the figure itself: beliefs that move it less do not count either.
 _MIN_SAMPLES = 100  # For each joint, in the fit; a fifth of that held out.
 _LEAST_MISFIT_RAD = 0.2 * TICK_RAD  # Rounding to ticks leaves a bias that the misfit hides.
