@@ -180,7 +180,8 @@ def test_the_planner_goes_round_a_wall_and_parks(arm):
     assert status.state == "reached" and min(least) > 0.003
     assert max(gaps(commanded(stack), goal)) < 1e-3
     stack.planner.go_to("park", stack.now_s, stack.view())
-    assert plan(stack).state == "reached" and plant.tool_pose()[2, 3] < 0.04
+    assert plan(stack).state == "reached"
+    assert gaps(plant.tool_pose(), Kinematics(figures=arm).fk(arm.poses["park"]))[0] < 0.005
 
 
 @every_build

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from mcap.writer import Writer
 
-from recorded_session import FIGURES, GOOD, MARKUP, NAMES, call, deliver, session, sway
+from recorded_session import GOOD, MARKUP, NAMES, call, deliver, session, sway
 from so106_core.errors import So106Error
 from so106_core.interface.commands import Chunk
 from so106_core.scene import Obstacle
@@ -69,11 +69,15 @@ def test_a_weak_joint_is_blamed_by_name(figures_of, joint, how):
 
 @pytest.mark.parametrize("repeats", [1, 50])
 def test_a_far_goal_is_judged_by_where_it_ends(figures_of, repeats):
+    true_power_w = []
+
     def act(running):
-        for _ in range(repeats):
-            running.joints([1.2], NAMES[:1])
-            running.run(0.04)
-        running.run(2.5)
+        plant = running.stack.backend.plant
+        for ms in range(40 * repeats + 2500):
+            if ms % 40 == 0 and ms < 40 * repeats:
+                running.joints([1.2], NAMES[:1])
+            running.run(0.001)
+            true_power_w.append(max(plant.effort[0] * plant.velocity[0], 0.0))
 
     figures = figures_of(act)
     assert figures["verdict"]["blame"] == "neither"
@@ -82,10 +86,8 @@ def test_a_far_goal_is_judged_by_where_it_ends(figures_of, repeats):
     assert move["ended_s"] == pytest.approx(0.5 + 0.85, abs=0.05)  # 1.2 rad at the limits.
     assert move["overshoot_m"] < 0.005 and move["settling_s"] < 1.0
     assert figures["latency_s"]["target_to_motion"]["max"] < 0.03
-    # Friction and viscous drag over 1.2 rad, at a mean speed of between 1 and 2 rad/s.
-    servo = FIGURES.servos[0].model
-    least, most = (1.2 * (servo.friction + servo.viscous * speed) for speed in (1, 2))
-    assert least < figures["energy_j"]["shoulder_pan"] < most + 0.3
+    # The torque falls between two goals, and is read at one moment of that sawtooth.
+    assert 1.0 < figures["energy_j"]["shoulder_pan"] / (sum(true_power_w) / 1e3) < 2.0
 
 
 def test_an_unknown_obstacle_shows_as_force_saturation_and_a_fault(figures_of):
