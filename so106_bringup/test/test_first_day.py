@@ -59,7 +59,7 @@ def test_a_stop_shows_in_the_status_and_refuses_a_jog_until_resume(rig, so106):
     rig.call(topics.TORQUE, data=False)
     assert "torque is off" in so106("resume")
     assert "takes commands" in so106("resume --torque")
-    so106("jog gripper 0.01")  # The arm itself has fallen on the table.
+    so106("jog shoulder_lift -0.2")  # Up from the table, on which the arm has fallen.
 
 
 def test_set_lists_shows_sets_and_gives_causes(so106):

@@ -74,7 +74,9 @@ def test_the_running_nodes_have_the_tables_topics_services_and_parameters(rig):
             assert settable != descriptor.read_only, name
             is_number = not isinstance(parameter_value_to_python(value), str | bool)
             assert bool(descriptor.floating_point_range or descriptor.integer_range) == is_number
-            if text := "".join(code(default)):
+            if name == "realtime":  # The one option that this stack was given.
+                assert parameter_value_to_python(value) is False
+            elif text := "".join(code(default)):
                 text = {"true": "True", "false": "False"}.get(text, text)
                 assert ast.literal_eval(text) == pytest.approx(parameter_value_to_python(value)), (
                     name
@@ -90,7 +92,8 @@ def test_the_running_nodes_have_the_tables_topics_services_and_parameters(rig):
         ours = graph(p for p in rig.node.get_topic_names_and_types() if p[0].startswith(prefix))
         return {row for row in ours if "_action/" not in row[0]}
 
-    wanted = {(t.name, t.type_name) for t in topics.TOPICS if t is not topics.DIAGNOSTICS}
+    ours = (t for t in topics.TOPICS if t is not topics.DIAGNOSTICS and t.role != "teleop")
+    wanted = {(t.name, t.type_name) for t in ours}
     rig.wait(lambda: published() >= wanted, "every topic to appear")
     assert published() == wanted
     assert graph(rig.node.get_service_names_and_types()) >= {
