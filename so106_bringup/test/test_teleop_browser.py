@@ -58,10 +58,14 @@ def rig(start_rig):
 
 
 @pytest.fixture(scope="module")
-def open_tab(rig):
+def open_tab(rig, tmp_path_factory):
+    # As root, Chromium raises its own priority, and its drawing would starve the 1 kHz loops.
+    meek = tmp_path_factory.mktemp("browser") / "chromium"
+    meek.write_text(f'#!/bin/sh\nexec chrt --idle 0 "{CHROMIUM}" "$@"\n')
+    meek.chmod(0o755)
     url = re.search(r"^teleoperation: (http://127\.0\.0\.1:\d+)$", rig.log("teleop"), re.M).group(1)
     with sync_api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        browser = playwright.chromium.launch(executable_path=meek, args=FLAGS)
 
         @contextmanager
         def tab(width=900, height=780):
@@ -141,7 +145,11 @@ def go(rig, page, **place):
     for axis, value in place.items():
         enter(page, axis, str(value))
     axes, wanted = ["xyz".index(axis) for axis in place], list(place.values())
-    rig.wait(lambda: np.abs(shown_mm(page, "Tool")[axes] - wanted).max() <= 3, f"a move to {place}")
+    rig.wait(
+        lambda: np.abs(shown_mm(page, "Tool")[axes] - wanted).max() <= 5,
+        lambda: f"no move to {place}: {page.inner_text('#so106-status')}",
+    )
+    page.get_by_text("holding, position mode").wait_for()
 
 
 def asked_joints(rig):

@@ -15,7 +15,7 @@ from so106_core.robot import GRAVITY_M_S2, TWIST_SIZE
 
 _SMOOTHING_S = 0.06  # Of each of two stages.
 _SLIDING_RAD_S = 0.08
-_EXPECTED = floats([12.0] * 3 + [1.0] * 3) ** 2  # The size of a contact's force and moment.
+_EXPECTED_N, _EXPECTED_NM = 12.0, 1.0  # The size of a contact's force and moment.
 # Rows of the memory. The contact's torque is _CONTACT, give or take _HIDDEN.
 _SPEED, _SPRING, _ROUGH, _CONTACT, _HIDDEN, _FRICTION = range(6)
 
@@ -56,6 +56,30 @@ def _observe(
     point_jacobian(chain, frames, pose[0, 3], pose[1, 3], pose[2, 3], jacobian)
 
 
+@kernel
+def _likeliest(memory: Array, jacobian: Array) -> Array:
+    """Update the expected wrench by one joint's torque after another, as a Kalman filter does."""
+    size, dof = jacobian.shape
+    wrench, gain, covariance = np.zeros(size), np.empty(size), np.zeros((size, size))
+    for a in range(size):
+        covariance[a, a] = (_EXPECTED_N if a < 3 else _EXPECTED_NM) ** 2
+    for i in range(dof):
+        contact, hidden = memory[_CONTACT, i], memory[_HIDDEN, i]
+        surprise = contact - min(max(contact, -0.3 * hidden), 0.3 * hidden)
+        variance = (0.06 + 0.2 * memory[_FRICTION, i] + hidden) ** 2
+        for a in range(size):
+            gain[a] = 0.0
+            for b in range(size):
+                gain[a] += covariance[a, b] * jacobian[b, i]
+            variance += jacobian[a, i] * gain[a]
+            surprise -= jacobian[a, i] * wrench[a]
+        for a in range(size):
+            wrench[a] += gain[a] * surprise / variance
+            for b in range(size):
+                covariance[a, b] -= gain[a] * gain[b] / variance
+    return wrench
+
+
 class WrenchEstimator:
     """Whatever torque the model cannot explain, taken as a wrench at `tcp`."""
 
@@ -78,8 +102,4 @@ class WrenchEstimator:
 
         It is the likeliest one, given that a joint tells little while friction holds it.
         """
-        contact, hidden, friction = self._memory[_CONTACT:]
-        contact = contact - np.minimum(np.maximum(contact, -0.3 * hidden), 0.3 * hidden)
-        spread = _EXPECTED[:, None] * self._jacobian
-        covariance = self._jacobian.T @ spread + np.diag((0.06 + 0.2 * friction + hidden) ** 2)
-        return floats(spread @ np.linalg.solve(covariance, contact))
+        return _likeliest(self._memory, self._jacobian)

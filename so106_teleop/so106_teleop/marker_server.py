@@ -11,11 +11,11 @@ import numpy as np
 from visualization_msgs.msg import InteractiveMarkerFeedback as Feedback
 from visualization_msgs.msg import InteractiveMarkerPose, InteractiveMarkerUpdate
 
-from so106_core.arrays import Array, floats
+from so106_core.arrays import Array
 from so106_core.errors import Refusal
 from so106_core.robot import GRIPPER
 from so106_ros.runtime.node import Node
-from so106_ros.wire.geometry import check_frame, to_poses
+from so106_ros.wire.geometry import check_frame, to_pose
 from so106_teleop import marker, protocol
 from so106_teleop.core import Teleop
 from so106_teleop.marker import HANDLE, NOTE, STOP, Entry
@@ -38,9 +38,7 @@ class _Shown:
 def _pose_of(feedback: Any) -> Array:
     check_frame(feedback.header.frame_id)
     point, turn = feedback.pose.position, feedback.pose.orientation
-    return floats(
-        to_poses(floats([[point.x, point.y, point.z, turn.x, turn.y, turn.z, turn.w]]))[0]
-    )
+    return to_pose([point.x, point.y, point.z, turn.x, turn.y, turn.z, turn.w])
 
 
 class MarkerServer:

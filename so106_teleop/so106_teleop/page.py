@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 
 from so106_core.arrays import Array, floats
 from so106_core.errors import Refusal
-from so106_ros.wire.geometry import to_poses
+from so106_ros.wire.geometry import to_pose
 from so106_teleop.core import Teleop
 from so106_teleop.drawing import Drawing, to_wxyz
 from so106_teleop.orders import Readings
@@ -197,4 +197,4 @@ class Page:
 def _pose(values: Array) -> Array:
     if values.shape != (7,):
         raise Refusal("the handle's pose needs a position and a quaternion")
-    return floats(to_poses(values[None])[0])
+    return to_pose(values.tolist())

@@ -32,6 +32,7 @@ POLL_S = 0.005
 REPLY_WITHIN_S = 5.0
 RESEND_S = 0.25
 MEET_WITHIN_S = 3.5  # Fast DDS repeats its announcements every 3 s.
+_READS = ("/list_parameters", "/describe_parameters", "/get_parameters")
 STACK_NODES = frozenset({"controller", "ik", "planner", "scene"})  # Beside a back end.
 
 
@@ -40,7 +41,7 @@ class TimedOut(So106Error):
 
 
 class Caller:
-    """Calls one service, and never blocks. `stop` is asked for again until a reply comes.
+    """Calls one service, and never blocks. A repeatable one is asked again until a reply comes.
 
     Attributes:
         sent_s: When the request first went to a server that was known; infinite until then.
@@ -48,6 +49,8 @@ class Caller:
 
     def __init__(self, node: Node, service: Service) -> None:
         self.service, self.turn = service, threading.Lock()
+        # A server drops its reply to a new client that it has not fully discovered yet.
+        self._repeats = service is topics.STOP or service.name.endswith(_READS)
         self._client: Any = node.create_client(service.type, service.name)
         self.ask()
 
@@ -64,7 +67,7 @@ class Caller:
                 return taken[1]
         if found := self.sent_s == math.inf and self._client.service_is_ready():
             self.sent_s = now_s
-        if found or (self.service is topics.STOP and now_s > self._again_s):
+        if found or (self._repeats and now_s > self._again_s):
             self._first = min(self._first, handle.send_request(self._request))
             self._again_s = now_s + RESEND_S
         return None
@@ -187,7 +190,11 @@ class Connection:
 
     def call(self, service: Service, **fields: Any) -> Any:
         """Return a service's reply."""
-        caller = self.caller(service)
+        caller, found_by_s = self.caller(service), clock.now() + 2 * MEET_WITHIN_S
+
+        def alive() -> bool:
+            with self.lock:
+                return bool(self.node.peers.alive(clock.now()) & set(service.node.split(", ")))
 
         def silence() -> str:
             if caller.sent_s < math.inf or self.node.peers.alive(clock.now()):
@@ -196,6 +203,10 @@ class Connection:
 
         with caller.turn:
             caller.ask(**fields)
+            # Discovery comes in rounds. With a server that is alive, it must not use up the wait.
+            while clock.now() < found_by_s and caller.sent_s == math.inf and alive():
+                if reply := self.until(lambda: caller.poll(clock.now()), RESEND_S):
+                    return reply
             return self.wait(lambda: caller.poll(clock.now()), silence)
 
     def trigger(self, service: Service, **fields: Any) -> str:

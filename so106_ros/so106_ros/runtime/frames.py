@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 from rclpy.time import Time
 
-from so106_core.arrays import Array, floats
+from so106_core.arrays import Array
 from so106_core.errors import Refusal
 from so106_core.interface.commands import MAX_TARGET_AGE_S
 from so106_core.robot import BASE_FRAME, TOOL_FRAME
@@ -19,7 +19,7 @@ from so106_core.scene import Frame, Obstacle
 from so106_ros import clock
 from so106_ros.runtime.node import Node, decode_message
 from so106_ros.topics import Topic
-from so106_ros.wire.geometry import Stamped, pose_values, to_poses
+from so106_ros.wire.geometry import Stamped, pose_values, to_pose
 
 TF = Topic("tf", "tf2_msgs/TFMessage", "in", "reliable", 100, "")
 TF_STATIC = Topic("tf_static", "tf2_msgs/TFMessage", "in", "latched", 100, "")
@@ -67,9 +67,7 @@ class _Tf:
         )
         if (age_s := stamp_s - clock.from_stamp(stamp.sec, stamp.nanosec, stamp_s)) > _KEPT_S:
             raise Refusal(f"the newest transform of frame {name[:40]!r} is {age_s:.1f} s old")
-        return floats(
-            to_poses(floats([[shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w]]))[0]
-        )
+        return to_pose([shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w])
 
 
 class Frames:

@@ -91,6 +91,7 @@ class Reader:
 _recent_names: list[tuple[bytes, tuple[str, ...]]] = []
 
 
+@lru_cache(maxsize=256)  # Statuses repeat their keys and words.
 def _pack_string(text: str) -> bytes:
     encoded = text.replace("\0", " ").encode(errors="replace")
     return COUNT.pack(len(encoded) + 1) + encoded + b"\0"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +52,22 @@ def check_pose_values(values: Sequence[float], where: str = "") -> None:
         raise Refusal(f"the quaternion{where} is zero or huge: for no rotation, set w = 1")
 
 
+def _matrix(px: Any, py: Any, pz: Any, x: Any, y: Any, z: Any, w: Any) -> list[list[Any]]:
+    """A pose's top three rows, from numbers or from arrays. The quaternion's length is √2."""
+    return [
+        [1 - y * y - z * z, x * y - z * w, x * z + y * w, px],
+        [x * y + z * w, 1 - x * x - z * z, y * z - x * w, py],
+        [x * z - y * w, y * z + x * w, 1 - x * x - y * y, pz],
+    ]
+
+
+def to_pose(values: Sequence[float]) -> Array:
+    """Turn seven wire values into a pose, or raise `Refusal`. Far quicker than `to_poses`."""
+    check_pose_values(values)
+    scale = math.sqrt(2) / math.hypot(*values[3:])
+    return np.array([*_matrix(*values[:3], *[scale * part for part in values[3:]]), [0, 0, 0, 1.0]])
+
+
 def to_poses(values: Array) -> Array:
     """Turn n × 7 wire values into n × 4 × 4 poses, or raise `Refusal`."""
     with np.errstate(all="ignore"):
@@ -59,12 +75,9 @@ def to_poses(values: Array) -> Array:
         sound = (np.abs(values[:, :3]) <= MAX_DISTANCE_M).all(axis=1) & (norms > 1e-6)
     for i in np.flatnonzero(~(sound & (norms < 1e6))):
         check_pose_values(values[i].tolist(), f" of point {i}" if len(values) > 1 else "")
-    x, y, z, w = values[:, 3:].T * (math.sqrt(2) / norms)
     poses = np.zeros((len(values), 4, 4))
-    poses[:, 0, :3].T[:] = 1 - y * y - z * z, x * y - z * w, x * z + y * w
-    poses[:, 1, :3].T[:] = x * y + z * w, 1 - x * x - z * z, y * z - x * w
-    poses[:, 2, :3].T[:] = x * z - y * w, y * z + x * w, 1 - x * x - y * y
-    poses[:, :3, 3] = values[:, :3]
+    rows = _matrix(*values[:, :3].T, *values[:, 3:].T * (math.sqrt(2) / norms))
+    poses[:, :3] = np.moveaxis(rows, -1, 0)
     poses[:, 3, 3] = 1.0
     return poses
 
@@ -88,7 +101,7 @@ def decode_pose(data: bytes, now_s: float, frames: Sequence[str] | None = BASE_O
     """Read a PoseStamped."""
     reader = Reader(data)
     stamp_s, frame_id = reader.header(now_s)
-    return Stamped(stamp_s, check_frame(frame_id, frames), to_poses(reader.doubles(7)[None])[0])
+    return Stamped(stamp_s, check_frame(frame_id, frames), to_pose(reader.doubles(7).tolist()))
 
 
 def decode_vector(
@@ -110,7 +123,7 @@ def encode_pose(time_s: float | None, pose: Array, frame: str = BASE_FRAME) -> b
 
 def encode_vector(time_s: float | None, values: ArrayLike, frame: str = BASE_FRAME) -> bytes:
     """Return a TwistStamped or a WrenchStamped, from six values."""
-    return Writer().header(time_s, frame).doubles(np.reshape(values, TWIST_SIZE)).finish()
+    return Writer().header(time_s, frame).doubles(np.asarray(values).reshape(TWIST_SIZE)).finish()
 
 
 def encode_path(time_s: float | None, poses: Sequence[Array] | Array) -> bytes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from so106_core.arrays import Array
@@ -67,7 +68,14 @@ def encode_servo(sample: ServoCommand | ServoState, names: tuple[str, ...]) -> b
 def _read_servo(
     data: bytes, now_s: float, names: tuple[str, ...]
 ) -> tuple[float, str, Array, Array, Array]:
-    stamp_s, frame_id, given, fields = _read(data, now_s)
+    stamp_s, frame_id = Reader(data).header(now_s)
+    (_, second, gap), n = _fixed_parts(names, frame_id), len(names)
+    start = 4 + TIME.size + len(second)
+    if len(data) == start + 8 * (3 * n + 2) and data.startswith(second, 4 + TIME.size):
+        values = np.frombuffer(data, np.float64, -1, start).copy()
+        if values[n :: n + 1].tobytes() == 2 * gap:  # As `encode_full` writes it: the quick way.
+            return stamp_s, frame_id, values[:n], values[n + 1 : -n - 1], values[-n:]
+    given, fields = _read(data, now_s)[2:]
     if given != names and sorted(given) != sorted(names):
         raise Refusal(f"name every joint once: {', '.join(names)}")
     for i, what in enumerate(("position", "velocity", "effort")):

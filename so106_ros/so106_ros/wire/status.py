@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 from so106_core.errors import Refusal
@@ -69,9 +70,14 @@ def _write(writer: Writer, name: str, hardware_id: str, report: Report) -> Write
     return writer
 
 
+@lru_cache(maxsize=1)
+def _results_text(results: tuple[Result, ...]) -> str:
+    return json.dumps([result._asdict() for result in results])
+
+
 def encode_status(status: Status, name: str, hardware_id: str = "") -> bytes:
     """Return a DiagnosticStatus, whose level follows from the state word."""
-    values = {**status.values, "results": json.dumps([r._asdict() for r in status.results])}
+    values = {**status.values, "results": _results_text(tuple(status.results))}
     report = Report("", _LEVELS.get(status.state, OK), status.state, values)
     return _write(Writer(), name, hardware_id, report).finish()
 
