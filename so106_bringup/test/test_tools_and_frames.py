@@ -62,6 +62,27 @@ def test_a_target_may_name_a_frame_and_an_unknown_one_lists_the_known(rig, arm):
         arm.move_to(wanted, frame="papre")
 
 
+def test_a_target_may_name_a_frame_on_tf_until_its_transform_is_old(rig, arm):
+    pytest.importorskip("tf2_ros", reason="tf2 comes with a ROS 2 install")
+    from geometry_msgs.msg import TransformStamped
+
+    from so106_ros.runtime.frames import TF
+
+    tray = TransformStamped(child_frame_id="tray")
+    tray.header.frame_id, tray.transform.translation.x = "paper", -0.02  # A frame of the scene.
+    wanted = (arm.frame_pose("paper") @ down(-0.02, -0.02, 0.06))[:3, 3]
+
+    def aim(stamp_s):
+        tray.header.stamp.sec, tray.header.stamp.nanosec = clock.to_stamp(stamp_s)
+        rig.advertise(TF).publish(TF.type(transforms=[tray]))
+        rig.publish(topics.TARGET_POSE, encode_pose(None, down(0.0, -0.02, 0.06), "tray"))
+
+    arm.move_to(down(0.2, 0.0, 0.06))
+    rig.wait(lambda: aim(clock.now()) or abs(arm.state.pose[:3, 3] - wanted).max() < 0.003, "tray")
+    last_s = clock.now()
+    rig.wait(lambda: aim(last_s) or "s old" in arm.status("ik").values["last_refusal"], "a refusal")
+
+
 def test_move_until_contact_finds_a_block_that_the_scene_does_not_list(arm):
     arm.move_to(down(0.2, 0.16, 0.06))
     with pytest.raises(MotionFailed, match="met nothing"):
