@@ -3,6 +3,9 @@ VENV := .venv
 PIP := $(VENV)/bin/python -m pip --disable-pip-version-check --quiet
 ROS_TESTS := so106_bringup/test so106_ros/test
 
+# The tests start some 150 processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo test lint lock
 
 setup: $(VENV)/installed
