@@ -16,7 +16,7 @@ from so106_bringup.processes import end
 from so106_bringup.scenarios import reach, reachable_poses
 from so106_bringup.startup import private_namespace
 from so106_ros import topics
-from so106_ros.runtime.loops import PRIORITY
+from so106_ros.runtime.priority import PRIORITY
 
 SO106 = [sys.executable, "-m", "so106_bringup.cli"]
 

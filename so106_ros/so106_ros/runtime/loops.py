@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import gc
-import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import cycle, islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from rclpy.executors import SingleThreadedExecutor
@@ -17,12 +14,12 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 
 from so106_core.interface.source import Schedule
 from so106_ros import clock
+from so106_ros.runtime import priority
 from so106_ros.runtime.health import LoopStatistics
 from so106_ros.runtime.node import Node, message_taker
 
 Tick = Callable[[float], object]
 
-PRIORITY = 49  # SCHED_FIFO. Under the kernel's interrupt threads, which carry the serial port.
 _POLL_SPACING_S = 0.5e-3  # A paced loop looks at one slow input for each so much of its period.
 _RARE_TURNS = 3  # Services and chores share so many places among the slow inputs.
 _SLOW_RESERVE_S = 0.6e-3  # No slow input is begun this close to the next tick,
@@ -57,28 +54,15 @@ class _Requests:
         self.replies.clear()
 
 
-def _ask_for_priority(node: Node) -> bool:
-    """Raise this thread, and just under it Fast DDS's, which hand it its messages."""
-    try:
-        policy = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK  # A viewer's threads must not inherit it.
-        os.sched_setscheduler(0, policy, os.sched_param(PRIORITY))
-    except (OSError, AttributeError):
-        node.log.info("Running without real-time priority. To allow it, raise `ulimit -r` to 49.")
-        return False
-    for task in Path("/proc/self/task").iterdir():
-        with suppress(OSError):
-            if (task / "comm").read_text().startswith(("dds.shm.", "dds.udp.")):
-                os.sched_setscheduler(int(task.name), policy, os.sched_param(PRIORITY - 1))
-    return True
-
-
 def _begin(node: Node, period_s: float, realtime: bool = False) -> LoopStatistics:
     for slip in node.params.slips():
         node.log.warning(slip)
     # What start-up built stays for good. Left in view, it makes a collection take 50 ms or more.
     gc.collect()
     gc.freeze()
-    granted = realtime and _ask_for_priority(node)
+    granted = realtime and priority.go_realtime()
+    if realtime and not granted:
+        node.log.info("Running without real-time priority. To allow it, raise `ulimit -r` to 49.")
     node.statistics = LoopStatistics(period_s, clock.now(), time.process_time(), granted)
     return node.statistics
 
@@ -112,6 +96,7 @@ def run_paced(node: Node, period_s: float, tick: Tick) -> None:
     slow += [lambda: next(rare_turns)()] * _RARE_TURNS
     turns, polls = cycle(slow), round(period_s / _POLL_SPACING_S)
 
+    priority.wake_promptly()
     statistics = _begin(node, period_s, realtime)
     monotonic, passed_over = time.monotonic, 0
     due_s = monotonic()
