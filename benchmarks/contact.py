@@ -23,7 +23,8 @@ from so106_sim.backend import PlantSettings
 
 def blocked(pool: Executor) -> None:
     print("| Speed [mm/s] | Peak force [N] | To `blocked` [s] | After 0.5 s [N] |", end="")
-    print(" Ends `blocked` | With no limit: peak [N] | after 0.5 s [N] |\n" + "|---" * 7 + "|")
+    print(" Over 10 N then | Ends `blocked` | No limit: peak [N] | after 0.5 s [N] |")
+    print("|---" * 8 + "|")
     for speed in (0.02, 0.05, 0.1, 0.2, 0.4):
         trial = partial(contact_trials.blocked_move, speed_m_s=speed)
         ours = list(pool.map(trial, range(20)))
@@ -37,6 +38,7 @@ def blocked(pool: Executor) -> None:
             for values in [[one[column] for one in trials]]
         ]
         cells.insert(3, f"{sum(one.state == 'blocked' for one in ours)} of {len(ours)}")
+        cells.insert(3, f"{sum(one.later_n > 10.0 for one in ours)} of {len(ours)}")
         print(f"| {1e3 * speed:.0f} | {' | '.join(cells)} |", flush=True)
 
 
@@ -49,7 +51,9 @@ def mixes(pool: Executor) -> None:
     found = np.array(list(pool.map(partial(contact_trials.random_mix, commands=25), range(40))))
     force_n, speed = found.max(axis=0)
     print(f"1,000 random commands: hardest touch in position mode {force_n:.1f} N,", end=" ")
-    print(f"fastest in any mode {speed:.2f} m/s (seeds {found.argmax(axis=0)})")
+    print(f"fastest in any mode {speed:.2f} m/s")
+    for what, over in (("10 N", found[:, 0] > 10.0), ("0.15 m/s", found[:, 1] > 0.15)):
+        print(f"Of {len(found)} mixes, these seeds passed {what}: {np.flatnonzero(over)}")
 
 
 def carries(pool: Executor) -> None:

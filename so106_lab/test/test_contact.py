@@ -133,6 +133,17 @@ def test_a_compliant_arm_lands_slowly_and_does_not_latch(how):
     assert stack.view().state not in ("stopped", "fault")
 
 
+def test_an_arm_that_lies_on_the_table_lifts_off_it_without_crawling():
+    def lifting_s(z):
+        stack = above(z)
+        start_s, goal = stack.now_s, stack.view().position[1] - 0.3
+        stack.send_joints({"shoulder_lift": goal})
+        assert stack.run_until(lambda: abs(stack.view().position[1] - goal) < 0.01, 3.0)
+        return stack.now_s - start_s
+
+    assert lifting_s(0.0) < 1.5 * lifting_s(0.05)
+
+
 def test_freedrive_lets_a_person_spin_the_wrist():
     stack = above(0.15)
     stack.controller.configure(stack.now_s, mode="freedrive")

@@ -43,6 +43,8 @@ _SLIDE_SHARE = 0.85  # Of the speed of approach.
 _USUAL_ERROR_M = 0.002  # The measured arm may be this much nearer than the reference, for free.
 _ON_IT_M = 0.002  # An arm this near a surface may not follow its motion at full speed.
 _USUAL_STRAY_M = 0.006
+# A gap that opens at over this share of the hand's speed counts as wider, by up to this much.
+_LEAVING_SHARE, _LEAVING_M, _PROBE_M = 0.2, 0.2, 0.005
 _JAW_MARGIN_M, _JAW_STEP_M, _JAW_STEPS = 0.0015, 0.002, 8
 
 
@@ -93,6 +95,22 @@ def _too_fast(packed: Array, end: Array, error: Array, opening: float, compliant
 
 
 @kernel
+def _credit_leaving(
+    packed: Array, q: Array, velocity: Array, speed: float, opening: float, gaps: Array
+) -> None:
+    """Widen the gaps that this motion opens briskly: lifting off a thing is not passing it."""
+    now, then, ahead = np.full(len(gaps), FARTHEST_M), np.full(len(gaps), FARTHEST_M), q.copy()
+    for i in range(len(q)):
+        ahead[i] += velocity[i] * _PROBE_M / speed
+    measure_pairs(packed, q, opening, now)
+    measure_pairs(packed, ahead, opening, then)
+    for pair in range(len(gaps)):
+        share = (then[pair] - now[pair]) / _PROBE_M - _LEAVING_SHARE
+        if share > 0.0:
+            gaps[pair] = max(gaps[pair], 0.0) + share * _LEAVING_M
+
+
+@kernel
 def _haste(
     packed: Array,
     chain: Array,
@@ -115,9 +133,13 @@ def _haste(
         for pair in range(world):
             gaps[pair] += stray
         measure_pairs(packed, q, opening, gaps)
+    speed = hand_speed(jacobian, velocity)
+    for pair in range(world):
+        gaps[pair] -= stray
+    if not compliant and speed > passing_speed(gaps.min(), False):
+        _credit_leaving(packed, q, velocity, speed, opening, gaps)
     pair = int(gaps.argmin())
-    gap = gaps[pair] - stray
-    return hand_speed(jacobian, velocity) / passing_speed(gap, compliant), gap, pair
+    return speed / passing_speed(gaps[pair], compliant), gaps[pair], pair
 
 
 @kernel
