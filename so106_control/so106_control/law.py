@@ -155,7 +155,7 @@ def _command(
         # carrying the arm's weight looks like more torque than it is.
         side = math.copysign(1.0, torque)
         cap = joint["max_effort"] + max(side * joint["viscous"] * joint["speed"], 0.0)
-        cap += max(side * 0.8 * joint["gravity"], 0.0) if k > 0.0 else 0.0
+        cap += max(side * joint["gravity"], 0.0) if k > 0.0 else 0.0
         if abs(torque) > cap:
             joint["saturated"], torque, saturated = side, side * cap, True
         joint["torque"] = torque

@@ -133,6 +133,10 @@ def test_a_compliant_arm_lands_slowly_and_does_not_latch(how):
     assert stack.view().state not in ("stopped", "fault")
 
 
+def test_a_weak_shoulder_has_the_torque_to_lift_a_load_at_full_stretch():
+    assert trials.false_contacts(25, 7.0) == 0  # 0.7 of the stiffness, and 149 g.
+
+
 def test_an_arm_that_lies_on_the_table_lifts_off_it_without_crawling():
     def lifting_s(z):
         stack = above(z)
