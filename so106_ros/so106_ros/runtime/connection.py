@@ -190,7 +190,9 @@ class Connection:
 
     def call(self, service: Service, **fields: Any) -> Any:
         """Return a service's reply."""
-        caller, found_by_s = self.caller(service), clock.now() + 2 * MEET_WITHIN_S
+        caller = self.caller(service)
+        # A stop gets no more time: whoever asked must soon know to reach for the switch.
+        found_by_s = clock.now() + 2 * MEET_WITHIN_S * (service is not topics.STOP)
 
         def alive() -> bool:
             with self.lock:

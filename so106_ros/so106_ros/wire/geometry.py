@@ -77,7 +77,7 @@ def to_poses(values: Array) -> Array:
         check_pose_values(values[i].tolist(), f" of point {i}" if len(values) > 1 else "")
     poses = np.zeros((len(values), 4, 4))
     rows = _matrix(*values[:, :3].T, *values[:, 3:].T * (math.sqrt(2) / norms))
-    poses[:, :3] = np.moveaxis(rows, -1, 0)
+    poses[:, :3] = np.array(rows).transpose(2, 0, 1)
     poses[:, 3, 3] = 1.0
     return poses
 
