@@ -270,6 +270,7 @@ def test_two_sims_in_two_namespaces_obey_only_their_own_targets(start_rig, rig, 
         start_rig(only=("sim", "controller")) as second,
         Arm(second.options.namespace, timeout_s=60) as other,
     ):
+        arm.resume()  # On two cores, starting the second can stall the first into a fault.
         other.send_chunk([0.3 * PAN], times_s=[0.6]).wait()
         np.testing.assert_allclose(rig.joints().position[:6], HOME, atol=0.02)
         other.stop()

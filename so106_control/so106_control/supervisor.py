@@ -28,7 +28,7 @@ from so106_core.scene import Obstacle
 
 _STATE_TIMEOUT_S = 0.1  # With no reading for this long, leave the hold to the back end.
 _LOST_AFTER_S = 0.5  # After a gap this long, no motion is taken up again.
-_LATE_S = 0.004
+_LATE_S, _STALLED_S = 0.004, 0.8 * HOLD_AFTER_S
 _DISCOVERY_S = 5.0  # A back end may take this much longer to hear the first command.
 
 
@@ -120,6 +120,8 @@ class Supervisor:
         if self.info is None or state.epoch != self.info.epoch:
             return
         if math.isfinite(sum((state.position + state.velocity + state.effort).tolist())):
+            if now_s - self._heard_s > _STALLED_S:  # It holds for its own stall, not for our loss.
+                self._unheard_s = min(self._unheard_s, 0.0)
             self.state, self._heard_s, self._unread = state, now_s, True
 
     def stop(self, now_s: float, latch: str = "stopped", cause: str = "") -> None:

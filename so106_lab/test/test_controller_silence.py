@@ -1,5 +1,7 @@
 """The controller when it is paused, or when the link to its back end fails in either direction."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 
@@ -79,6 +81,22 @@ def test_commands_that_stay_lost_are_a_fault_and_nothing_moves_when_they_return(
     trace = Trace(stack).run(1.0)
     assert np.abs(trace.true_position - held).max() < 0.02
     assert trace.states == {"holding"}
+
+
+def test_a_back_end_that_holds_for_its_own_stalls_has_lost_no_commands(stack):
+    offer, steps = stack.controller.offer_state, count()
+
+    def stutter(state, now_s):  # One reading in 70 ms, as from a sim that is short of CPU.
+        if next(steps) % round(0.07 * stack.backend.info.rate_hz) == 0:
+            offer(state._replace(holding=True), now_s)
+
+    stack.run(0.2)
+    stack.controller.offer_state = stutter
+    stack.run(2.0)
+    del stack.controller.offer_state
+    stack.send_joints(0.3 * PAN)
+    stack.run(1.5)
+    assert stack.backend.plant.position[0] == pytest.approx(0.3, abs=0.01)
 
 
 def test_a_goal_waits_for_a_back_end_that_is_slow_to_find_the_controller():
